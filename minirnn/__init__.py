@@ -1,0 +1,42 @@
+"""minirnn: recurrent networks you can read. `import minirnn as mr`; the names are PyTorch's where it has them."""
+
+from minirnn import autograd, data, nn, optim
+from minirnn.autograd.backprop import tape
+from minirnn.autograd.creation import (
+    arange, eye, from_numpy, full, linspace, manual_seed, multinomial, ones, ones_like, rand, randint, randn, tensor,
+    zeros, zeros_like,
+)  # fmt: skip
+from minirnn.autograd.dtypes import boolean as bool
+from minirnn.autograd.dtypes import float32, float64, int32, int64, uint8
+from minirnn.autograd.dtypes import float32 as float
+from minirnn.autograd.dtypes import float64 as double
+from minirnn.autograd.dtypes import int64 as long
+from minirnn.autograd.indexing import gather
+from minirnn.autograd.mode import enable_grad, is_grad_enabled, no_grad, set_grad_enabled
+from minirnn.autograd.pointwise import (
+    abs, add, clamp, cos, div, exp, isfinite, isnan, log, maximum, minimum, mul, pow, relu, sigmoid, sign, sin, sqrt,
+    sub, tanh, where,
+)  # fmt: skip
+from minirnn.autograd.products import matmul
+from minirnn.autograd.reductions import (
+    all, amax, amin, any, argmax, argmin, log_softmax, logsumexp, max, mean, min, softmax, sum,
+)  # fmt: skip
+from minirnn.autograd.shapes import (
+    cat, chunk, flatten, permute, reshape, split, squeeze, stack, transpose, unbind, unsqueeze,
+)  # fmt: skip
+from minirnn.autograd.tensor import Tensor
+from minirnn.kernels import info, reference
+from minirnn.kernels.native import get_num_threads, set_num_threads
+from minirnn.serialization import load, load_metadata, save
+
+__all__ = [
+    "Tensor", "abs", "add", "all", "amax", "amin", "any", "arange", "argmax", "argmin", "autograd", "bool", "cat",
+    "chunk", "clamp", "cos", "data", "div", "double", "enable_grad", "exp", "eye", "flatten", "float", "float32",
+    "float64", "from_numpy", "full", "gather", "get_num_threads", "info", "int32", "int64", "is_grad_enabled",
+    "isfinite", "isnan", "linspace", "load", "load_metadata", "log", "log_softmax", "logsumexp", "long",
+    "manual_seed", "matmul", "max", "maximum", "mean", "min", "minimum", "mul", "multinomial", "nn", "no_grad",
+    "ones", "ones_like", "optim", "permute", "pow", "rand", "randint", "randn", "reference", "relu", "reshape",
+    "save", "set_grad_enabled", "set_num_threads", "sigmoid", "sign", "sin", "softmax", "split", "sqrt", "squeeze",
+    "stack", "sub", "sum", "tanh", "tape", "tensor", "transpose", "uint8", "unbind", "unsqueeze", "where", "zeros",
+    "zeros_like",
+]  # fmt: skip

@@ -1,0 +1,86 @@
+"""The types that a tensor can hold, and which one a mixed operation gives. The rules are PyTorch's."""
+
+from __future__ import annotations
+
+from typing import TYPE_CHECKING, Any, TypeAlias
+
+import numpy as np
+
+from minirnn import autograd
+from minirnn.kernels.interface import Array, DType
+
+if TYPE_CHECKING:
+    from minirnn.autograd.tensor import Tensor
+
+Operand: TypeAlias = "Tensor | float"
+
+float32, float64 = np.dtype("float32"), np.dtype("float64")
+int32, int64, uint8, boolean = np.dtype("int32"), np.dtype("int64"), np.dtype("uint8"), np.dtype("bool")
+_RANK = {"b": 0, "u": 1, "i": 1, "f": 2}
+
+
+def supported(dtype: Any) -> DType:
+    checked: DType = np.dtype(dtype)
+    if checked not in (float32, float64) and (checked.kind not in "biu" or not checked.isnative):
+        raise TypeError(f"Expected float32, float64, an integer type or bool, got {checked}.")
+    return checked
+
+
+def as_array(data: Any, dtype: DType | None = None) -> Array:
+    """A copy of the data. Python's floats become float32, and an array keeps its type."""
+    array = np.array(data, dtype, order="C")
+    if dtype is None and array.dtype == float64 and not hasattr(data, "dtype") and not _holds_arrays(data):
+        return array.astype(float32)
+    supported(array.dtype)
+    return array
+
+
+def _holds_arrays(data: Any) -> bool:
+    while isinstance(data, list | tuple) and data:
+        data = data[0]
+    return hasattr(data, "dtype")
+
+
+def floating(x: Tensor) -> Tensor:
+    if not isinstance(x, autograd.Tensor):
+        raise TypeError(f"Expected a tensor, got {type(x).__name__}. minirnn.tensor() makes one.")
+    return x if x.array.dtype.kind == "f" else x.to(float32)
+
+
+def promote(*operands: Any) -> list[Any]:
+    """Casts to the widest kind present. Within that kind, tensors decide the size over 0-d tensors and numbers."""
+    values = [x.item() if isinstance(x, np.generic) else x for x in operands]
+    tensors = [x if isinstance(x, autograd.Tensor) else autograd.Tensor(as_array(x)) for x in values]
+    say = [
+        (_RANK[tensor.dtype.kind], not isinstance(value, int | float), tensor.ndim > 0)
+        for value, tensor in zip(values, tensors, strict=True)
+    ]
+    most = max(say)
+    dtype = np.result_type(*{x.dtype for x, rank in zip(tensors, say, strict=True) if rank == most})
+    return [
+        autograd.Tensor(np.array(value, dtype)) if isinstance(value, int | float) else tensor.to(dtype)
+        for value, tensor in zip(values, tensors, strict=True)
+    ]
+
+
+def pair(a: Any, b: Any) -> list[Any]:
+    """`promote`, with a short cut for operands that NumPy already treats as PyTorch does."""
+    Tensor = autograd.Tensor
+    if isinstance(a, Tensor):
+        if a.array.dtype == b.array.dtype if isinstance(b, Tensor) else type(b) in (int, float) and a.dtype.kind == "f":
+            return [a, b]
+    elif type(a) in (int, float) and isinstance(b, Tensor) and b.dtype.kind == "f":
+        return [a, b]
+    return promote(a, b)
+
+
+def target_type(*targets: Any) -> DType | None:
+    """Reads the arguments of `.to()`: any of a type, a device and a tensor to match."""
+    dtype = None
+    for target in targets:
+        if isinstance(target, str):
+            if target != "cpu":
+                raise RuntimeError(f"Expected the device 'cpu' or a type such as minirnn.float64, got {target!r}.")
+        elif target is not None:
+            dtype = supported(target.dtype if isinstance(target, autograd.Tensor) else target)
+    return dtype

@@ -1,0 +1,79 @@
+"""Operations that a kernel carries out, each with its definition in ordinary operations beside it."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from typing import Any
+
+import numpy as np
+
+from minirnn import autograd, kernels
+from minirnn.autograd.mode import is_grad_enabled
+from minirnn.autograd.operation import Operation, apply
+from minirnn.autograd.saved import Saved
+from minirnn.autograd.tape import Node
+from minirnn.autograd.tensor import Tensor
+from minirnn.kernels.interface import Array, Kernels
+
+
+class Fused(Operation):
+    """One call of a kernel, which stands for many operations. `definition` spells those out on the tape.
+
+    The definition is what runs on the reference path, and what is differentiated when a second derivative is wanted.
+    A subclass takes its settings in `__init__`, and its inputs are tensors or None.
+    """
+
+    kernels: Kernels
+
+    def definition(self, *inputs: Any) -> Sequence[Tensor]:
+        raise NotImplementedError
+
+    def kernel_forward(self, needs_grad: bool, *inputs: Any) -> tuple[Sequence[Array], Sequence[Array | None]]:
+        """Returns the outputs, and whatever else `kernel_backward` needs."""
+        raise NotImplementedError
+
+    def kernel_backward(
+        self, inputs: list[Any], kept: list[Any], grads: list[Any], needed: list[bool]
+    ) -> Sequence[Array | None]:
+        """Returns a new array for each needed input. An output that was not used has a gradient of None."""
+        raise NotImplementedError
+
+    def __call__(self, *inputs: Any) -> Sequence[Tensor]:
+        compiled = kernels.compiled(inputs[0].array)
+        if compiled is None:
+            return self.definition(*inputs)
+        self.kernels = compiled
+        return apply(self, inputs)
+
+    def forward(self, inputs: Sequence[Any], needed: Sequence[Node | None]) -> Sequence[Tensor]:
+        outputs, self.kept = self.kernel_forward(any(needed), *_arrays(inputs))
+        return [Tensor(array) for array in outputs]
+
+    def save(self, inputs: Sequence[Any], outputs: Sequence[Tensor], needed: Sequence[Node | None]) -> list[Any]:
+        kept, self.kept = _tensors(self.kept), ()
+        for x in filter(lambda x: x is not None, kept):
+            for out in outputs:
+                if np.may_share_memory(x.array, out.array):
+                    x.buffer = out.buffer  # so that an edit of the output is noticed
+        return [None if x is None else Saved(x) for x in (*inputs, *kept)]
+
+    def backward(self, saved: list[Any], grads: list[Tensor | None], needed: list[bool]) -> Sequence[Tensor | None]:
+        inputs, kept = saved[: len(needed)], saved[len(needed) :]
+        if not is_grad_enabled():
+            return _tensors(self.kernel_backward(_arrays(inputs), _arrays(kept), _arrays(grads), needed))
+        inputs = [x[...] if need else x for x, need in zip(inputs, needed, strict=True)]  # tied inputs, told apart
+        outputs = self.definition(*inputs)
+        used = [i for i, grad in enumerate(grads) if grad is not None and outputs[i].requires_grad]
+        targets = [x for x, need in zip(inputs, needed, strict=True) if need]
+        found = iter(
+            autograd.grad([outputs[i] for i in used], targets, [grads[i] for i in used], True, True, allow_unused=True)
+        )
+        return [next(found) if need else None for need in needed]
+
+
+def _arrays(tensors: Sequence[Tensor | None]) -> list[Array | None]:
+    return [None if x is None else x.array for x in tensors]
+
+
+def _tensors(arrays: Sequence[Array | None]) -> list[Any]:
+    return [None if x is None else Tensor(x) for x in arrays]

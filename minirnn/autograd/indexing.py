@@ -1,0 +1,158 @@
+"""Reading and writing parts of a tensor. An edit in place is recorded or refused, and never ignored."""
+
+from __future__ import annotations
+
+from collections.abc import Callable
+from typing import TYPE_CHECKING, Any
+
+import numpy as np
+
+from minirnn import autograd, kernels
+from minirnn.autograd.dtypes import Operand
+from minirnn.autograd.gradient import Sparse
+from minirnn.autograd.mode import is_grad_enabled
+from minirnn.autograd.operation import Op
+from minirnn.kernels.interface import Array, Shape
+
+if TYPE_CHECKING:
+    from minirnn.autograd.tensor import Tensor
+
+_BASIC = (int, slice, type(None), type(...))
+
+
+class Index:
+    """What stood between the brackets: x[index] is x[basic][arrays].
+
+    Integers select first, as in PyTorch. NumPy would count them among the arrays, and reorder the dimensions.
+    """
+
+    __slots__ = ("arrays", "basic")
+
+    def __init__(self, index: Any) -> None:
+        parts = [p if type(p) in _BASIC else _copied(p) for p in (index if isinstance(index, tuple) else (index,))]
+        self.arrays: tuple[Any, ...] | None = None
+        if not all(type(part) in _BASIC for part in parts):
+            self.arrays = tuple(part for part in parts if type(part) is not int)
+            parts = [whole for part in parts for whole in _selecting_nothing(part)]
+        self.basic = (*parts,) if ... in parts else (*parts, ...)  # with ..., even one element comes as a view
+
+    def read(self, x: Array) -> Array:
+        return x[self.basic] if self.arrays is None else x[self.basic][self.arrays]
+
+    def write(self, x: Array, values: Any) -> Array:
+        x[self.basic][... if self.arrays is None else self.arrays] = values
+        return x
+
+    def add(self, x: Array, values: Array) -> Array:
+        if self.arrays is None:
+            x[self.basic] += values
+        else:
+            np.add.at(x[self.basic], self.arrays, values)  # an element picked twice gets both
+        return x
+
+    def scatter(self, values: Tensor, shape: Shape) -> Tensor:
+        """Zeros of this shape, plus the values at this index."""
+        return _scatter(values, self, shape)
+
+    def repeats(self, x: Array) -> bool:
+        """Whether some element of x is picked more than once."""
+        if self.arrays is None:
+            return False
+        picked = np.zeros_like(x[self.basic], dtype=bool)
+        picked[self.arrays] = True
+        return bool(picked.sum() < picked[self.arrays].size)
+
+
+def _copied(part: Any) -> Any:
+    """A list, array or tensor as an array of its own, so that a later edit cannot reach the backward pass."""
+    array = np.array(part.array if isinstance(part, autograd.Tensor) else part)
+    if array.size and array.dtype.kind not in "biu":
+        raise IndexError(f"Expected an index of integers or booleans, got {array.dtype}.")
+    if array.dtype.kind == "b":
+        return array
+    return int(array) if array.ndim == 0 else array.astype(np.int64, copy=False)
+
+
+def _selecting_nothing(part: Any) -> list[Any]:
+    """What stands for this part in the basic index: an integer itself, and otherwise whole dimensions."""
+    if type(part) is int or part is ...:
+        return [part]
+    is_mask = isinstance(part, np.ndarray) and part.dtype.kind == "b"
+    return [slice(None)] * (0 if part is None else part.ndim if is_mask else 1)
+
+
+def _erase(grad: Tensor, index: Index) -> Tensor:
+    grad[index] = 0
+    return grad
+
+
+# fmt: off
+_getitem = Op("index", lambda x, index: index.read(x),
+              lambda grad, _out, _x, index: Sparse(grad, index), view=True)
+_scatter = Op("scatter", lambda values, index, shape: index.add(np.zeros_like(values, shape=shape, order="C"), values),
+              lambda grad, _out, _values, index, _shape: _getitem(grad, index))
+_setitem = Op("assign", lambda values, x, index: index.write(x, values),
+              lambda grad, _out, _values, _x, index: _getitem(grad, index).clone(),
+              lambda grad, _out, _values, _x, index: _erase(grad, index))  # what was overwritten had no effect
+_setitem.edits_grad = True
+
+# Whole rows of a matrix, by an int64 array in which -1 stands for a row of zeros. Each is the other's derivative.
+take_rows = Op("take_rows", lambda x, ids: kernels.basics(x).take_rows(x, ids),
+               lambda grad, _out, _x, ids: add_rows(grad, ids, _x.shape[0]))
+add_rows: Op = Op("add_rows", lambda x, ids, rows: kernels.basics(x).add_rows(x, ids, rows),
+                  lambda grad, _out, _x, ids, _rows: take_rows(grad, ids))
+# fmt: on
+
+
+def getitem(x: Tensor, index: Any) -> Tensor:
+    """x[index]. Integers and slices give a view; lists, tensors and masks give a copy."""
+    return _getitem(x, Index(index))
+
+
+def gather(x: Tensor, dim: int, index: Tensor) -> Tensor:
+    """Picks along one dimension: with dim=1, out[i, j] = x[i, index[i, j]]."""
+    if index.ndim != x.ndim or (index < 0).any():
+        raise RuntimeError(f"Expected an index of {x.ndim} dimensions with no negative entry, got {index!r}.")
+    grid: list[Any] = list(np.indices(index.shape, sparse=True))
+    grid[dim] = index
+    return x[tuple(grid)]
+
+
+def _is_recorded(x: Tensor, values: Any) -> bool:
+    return is_grad_enabled() and (x.requires_grad or (isinstance(values, autograd.Tensor) and values.requires_grad))
+
+
+def setitem(x: Tensor, index: Any, values: Any) -> None:
+    """x[index] = values. If a gradient is involved, x becomes the result of a new entry on the tape."""
+    index = index if isinstance(index, Index) else Index(index)
+    if _is_recorded(x, values):
+        if x.requires_grad and x.is_leaf:
+            raise RuntimeError(
+                "A leaf tensor that requires grad cannot be edited in place. Update it inside `with no_grad():`."
+            )
+        if x.buffer.views and x.buffer.views():
+            raise RuntimeError(
+                "Cannot record an in-place edit of a view, or of a tensor that has views. "
+                "Write x = x + y or x[i] = x[i] + y, or edit a clone()."
+            )
+        if getattr(values, "requires_grad", False) and index.repeats(x.array):
+            raise RuntimeError("Cannot record an assignment that writes to the same element twice.")
+    edited, before = _setitem(values, x, index), x.node
+    x.edit()
+    if edited.node:
+        x.node = edited.node
+        if before:
+            x.node.owner, before.owner = before.owner, None  # retain_grad() is about the tensor as it now is
+
+
+def in_place(operation: Callable[[Tensor, Operand], Tensor]) -> Callable[[Tensor, Operand], Tensor]:
+    """Makes `x += y` out of `x + y`."""
+
+    def update(x: Tensor, y: Operand) -> Tensor:
+        result = operation(x.clone() if _is_recorded(x, y) else x, y)  # the derivative may need the old x
+        if result.shape != x.shape or not np.can_cast(result.dtype, x.dtype, "same_kind"):
+            raise RuntimeError(f"Cannot write {result.dtype} of shape {result.shape} into {x.dtype} of {x.shape}.")
+        x[...] = result
+        return x
+
+    return update

@@ -1,0 +1,133 @@
+"""Operations on each element, each with its derivative under it. The tape undoes any broadcasting."""
+
+from __future__ import annotations
+
+from collections.abc import Callable
+from typing import TYPE_CHECKING, Any
+
+import numpy as np
+
+from minirnn import autograd, kernels
+from minirnn.autograd.dtypes import Operand, boolean, floating, pair, promote
+from minirnn.autograd.operation import Op
+from minirnn.kernels.interface import Array
+
+if TYPE_CHECKING:
+    from minirnn.autograd.tensor import Tensor
+
+    Rule = Callable[..., Tensor]
+
+
+def unary(name: str, forward: Callable[..., Any], *rule: Rule, floats: bool = True) -> Callable[[Tensor], Tensor]:
+    op = Op(name, forward, *rule)
+    return (lambda x: op(floating(x))) if floats else (lambda x: op(x))
+
+
+def binary(name: str, forward: Callable[..., Any], *rules: Rule) -> Callable[[Operand, Operand], Tensor]:
+    op = Op(name, forward, *rules)
+    return lambda a, b: op(*pair(a, b))
+
+
+def _sigmoid(x: Array) -> Array:
+    return 1 / (1 + np.exp(-x))  # exp may overflow to inf, and then this is exactly 0
+
+
+def _divide(a: Any, b: Any) -> Any:
+    return np.divide(a, b, dtype=None if np.result_type(a, b).kind == "f" else np.float32)
+
+
+def _copy(x: Array) -> Array:
+    if not x.flags.c_contiguous:
+        return kernels.basics(x).contiguous(x)
+    out = kernels.basics(x).empty(x.shape, x)
+    out[...] = x
+    return out
+
+
+# fmt: off
+add = binary("add", np.add,
+             lambda grad, _out, _a, _b: grad,
+             lambda grad, _out, _a, _b: grad)
+sub = binary("sub", np.subtract,
+             lambda grad, _out, _a, _b: grad,
+             lambda grad, _out, _a, _b: -grad)
+mul = binary("mul", np.multiply,
+             lambda grad, _out, _a, b: grad * b,
+             lambda grad, _out, a, _b: grad * a)
+div = binary("div", _divide,
+             lambda grad, _out, _a, b: grad / b,
+             lambda grad, _out, a, b: -grad * (a / b) / b)
+pow = binary("pow", np.power,  # the comparisons keep 0 * inf out of the derivatives of a ** 0 and 0 ** b
+             lambda grad, _out, a, b: grad * b * a ** (b - 1 + (b == 0)),
+             lambda grad, out, a, b: grad * out * log(promote(a + (a == 0), b)[0]))
+maximum = binary("maximum", np.maximum,  # a tie is shared
+                 lambda grad, _out, a, b: where(a < b, 0, where(a == b, grad / 2, grad)),
+                 lambda grad, _out, a, b: where(b < a, 0, where(a == b, grad / 2, grad)))
+
+neg = unary("neg", np.negative,
+            lambda grad, _out, _x: -grad, floats=False)
+abs = unary("abs", np.abs,
+            lambda grad, _out, x: grad * sign(x), floats=False)
+exp = unary("exp", np.exp,
+            lambda grad, out, _x: grad * out)
+log = unary("log", np.log,
+            lambda grad, _out, x: grad / x)
+sqrt = unary("sqrt", np.sqrt,
+             lambda grad, out, _x: grad / (2 * out))
+sin = unary("sin", np.sin,
+            lambda grad, _out, x: grad * cos(x))
+cos = unary("cos", np.cos,
+            lambda grad, _out, x: -grad * sin(x))
+tanh = unary("tanh", np.tanh,
+             lambda grad, out, _x: grad * (1 - out * out))
+sigmoid = unary("sigmoid", _sigmoid,
+                lambda grad, out, _x: grad * out * (1 - out))
+relu = unary("relu", lambda x: np.maximum(x, 0),
+             lambda grad, out, _x: where(out <= 0, 0, grad), floats=False)
+clone = unary("clone", _copy,
+              lambda grad, _out, _x: grad, floats=False)
+
+cast = Op("cast", lambda x, dtype: x.astype(dtype),
+          lambda grad, _out, _x, _dtype: grad)  # the tape casts each gradient to its input's type
+_where = Op("where", lambda a, b, condition: np.where(condition, a, b),
+            lambda grad, _out, _a, _b, condition: where(condition, grad, 0),
+            lambda grad, _out, _a, _b, condition: where(condition, 0, grad))
+# fmt: on
+
+# These have no derivative.
+sign = unary("sign", np.sign, floats=False)
+isnan = unary("isnan", np.isnan, floats=False)
+isfinite = unary("isfinite", np.isfinite, floats=False)
+eq = binary("eq", np.equal)
+ne = binary("ne", np.not_equal)
+lt = binary("lt", np.less)
+le = binary("le", np.less_equal)
+gt = binary("gt", np.greater)
+ge = binary("ge", np.greater_equal)
+bitwise_and = binary("and", np.bitwise_and)
+bitwise_or = binary("or", np.bitwise_or)
+bitwise_not = unary("not", np.invert, floats=False)
+floor_divide = binary("floor_divide", np.floor_divide)
+
+
+def where(condition: Tensor, a: Operand, b: Operand) -> Tensor:
+    """a where the condition holds, and b elsewhere."""
+    if not isinstance(condition, autograd.Tensor) or condition.dtype != boolean:
+        raise RuntimeError(f"Expected the condition to be a boolean tensor, got {condition!r}.")
+    return _where(*pair(a, b), condition)
+
+
+def remainder(a: Operand, b: Operand) -> Tensor:
+    """a % b, with the sign of b."""
+    return a - floor_divide(a, b) * b
+
+
+def minimum(a: Tensor, b: Operand) -> Tensor:
+    """The smaller of each pair of elements."""
+    return -maximum(-a, -b)
+
+
+def clamp(x: Tensor, min: float | None = None, max: float | None = None) -> Tensor:
+    """x, brought within the bounds. Where it was outside them, the gradient is 0."""
+    x = x if min is None else where(x < min, min, x)
+    return x if max is None else where(x > max, max, x)

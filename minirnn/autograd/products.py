@@ -1,0 +1,80 @@
+"""Matrix products."""
+
+from __future__ import annotations
+
+import math
+from typing import TYPE_CHECKING, Any
+
+import numpy as np
+
+from minirnn import kernels
+from minirnn.autograd.operation import Op
+from minirnn.kernels.interface import Array
+
+if TYPE_CHECKING:
+    from minirnn.autograd.tensor import Tensor
+
+
+def _as_matrix(x: Any) -> Any:
+    """(..., N) as (rows, N), for an array or a tensor."""
+    return x if x.ndim == 2 else x.reshape(math.prod(x.shape[:-1]), x.shape[-1])
+
+
+def _linear(x: Array, weight: Array, bias: Array | None) -> Array:
+    return kernels.basics(x).matmul(_as_matrix(x), weight.T, bias).reshape(*x.shape[:-1], len(weight))
+
+
+def _product(a: Array, b: Array) -> Any:
+    if a.ndim == b.ndim == 2:
+        return kernels.basics(a).matmul(a, b)
+    if a.shape[-2] * a.shape[-1] * b.shape[-1] < 1 << 18:
+        return a @ b  # a batch of small products, which BLAS does without waking its own threads
+    batch = np.broadcast_shapes(a.shape[:-2], b.shape[:-2])
+    a, b = np.broadcast_to(a, batch + a.shape[-2:]), np.broadcast_to(b, batch + b.shape[-2:])
+    out = kernels.basics(a).empty((*batch, a.shape[-2], b.shape[-1]), a)
+    for i in np.ndindex(batch):
+        kernels.basics(a).matmul(a[i], b[i], out=out[i])
+    return out
+
+
+# fmt: off
+_matmul = Op("matmul", _product,
+             lambda grad, _out, _a, b: _matmul(grad, b.mT),
+             lambda grad, _out, a, _b: _matmul(a.mT, grad))
+_linear_op = Op("linear", _linear,
+                lambda grad, _out, _x, weight, _bias: _linear_op(grad, weight.mT, None),
+                lambda grad, _out, x, _weight, _bias: _matmul(_as_matrix(grad).mT, _as_matrix(x)),
+                lambda grad, _out, _x, _weight, _bias: grad)
+# fmt: on
+
+
+def same_dtype(first: Tensor, *others: Tensor | None) -> None:
+    """Products do not promote: a float64 input to float32 weights is nearly always a slip."""
+    for other in others:
+        if other is not None and other.array.dtype != first.array.dtype:
+            raise RuntimeError(
+                f"Expected tensors of one type, got {first.dtype} and {other.dtype}. "
+                "Convert the input or the model with .float() or .double()."
+            )
+
+
+def matmul(a: Tensor, b: Tensor) -> Tensor:
+    """a @ b, with NumPy's rules for vectors and for batches."""
+    same_dtype(a, b)
+    if a.ndim == 0 or b.ndim == 0 or a.shape[-1] != b.shape[max(b.ndim - 2, 0)]:
+        raise RuntimeError(f"Cannot multiply shapes {a.shape} and {b.shape}.")
+    if b.ndim == 1:
+        return matmul(a, b.unsqueeze(1)).squeeze(-1)
+    if a.ndim == 1:
+        return matmul(a.unsqueeze(0), b).squeeze(-2)
+    return _linear_op(a, b.mT, None) if a.ndim > b.ndim == 2 else _matmul(a, b)
+
+
+def linear(x: Tensor, weight: Tensor, bias: Tensor | None = None) -> Tensor:
+    """x @ weight.T + bias. x is (..., I), the weight is (O, I) and the bias is (O,)."""
+    same_dtype(x, weight, bias)
+    if weight.ndim != 2 or x.shape[-1:] != weight.shape[1:]:
+        raise RuntimeError(f"Expected x of shape (..., I) and a weight of (O, I), got {x.shape} and {weight.shape}.")
+    if bias is not None and bias.shape != weight.shape[:1]:
+        raise RuntimeError(f"Expected a bias of shape {weight.shape[:1]}, got {bias.shape}.")
+    return _linear_op(x, weight, bias)

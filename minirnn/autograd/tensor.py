@@ -1,0 +1,354 @@
+"""`Tensor`: an array, and its place on the tape. The operations are in the modules that its methods name."""
+
+from __future__ import annotations
+
+import builtins
+import operator
+import weakref
+from collections.abc import Callable, Iterator
+from typing import TYPE_CHECKING, Any, NamedTuple, Self
+
+import numpy as np
+
+from minirnn.autograd import backprop, dtypes, indexing, pointwise, products, reductions, shapes
+from minirnn.autograd.dtypes import Operand
+from minirnn.autograd.saved import Buffer, Views
+from minirnn.autograd.tape import Entry, Node
+from minirnn.kernels.interface import Array, DType, Shape
+
+if TYPE_CHECKING:
+    from minirnn.autograd.tape import Hook
+
+
+class Handle(NamedTuple):
+    """`remove()` takes a hook away again."""
+
+    remove: Callable[[], object]
+
+
+def _reflected(operation: Callable[[Operand, Operand], Tensor]) -> Callable[[Tensor, Operand], Tensor]:
+    return lambda self, other: operation(other, self)
+
+
+class Tensor:
+    """An array that can remember how it was computed. `minirnn.tensor` makes one from any data.
+
+    >>> import minirnn as mr
+    >>> x = mr.tensor([1.0, 2.0], requires_grad=True)
+    >>> (x * x).sum().backward()
+    >>> x.grad
+    tensor([2., 4.])
+    """
+
+    __slots__ = ("__weakref__", "_grad", "_views", "array", "buffer", "node")
+    __array_priority__ = 1000  # so that `array * tensor` comes here
+
+    def __init__(self, data: Any, requires_grad: builtins.bool = False) -> None:
+        if type(data) is not np.ndarray:
+            data = np.asarray(data) if isinstance(data, np.generic) else dtypes.as_array(data, dtypes.float32)
+        self.array: Array = data
+        self.buffer = Buffer()
+        self.node: Node | None = None
+        self._grad: Tensor | None = None
+        if requires_grad:
+            self.requires_grad = True
+
+    # ---- What it is
+
+    @property
+    def shape(self) -> Shape:
+        return self.array.shape
+
+    @property
+    def ndim(self) -> builtins.int:
+        return self.array.ndim
+
+    @property
+    def dtype(self) -> DType:
+        return self.array.dtype
+
+    @property
+    def device(self) -> str:
+        return "cpu"
+
+    def dim(self) -> builtins.int:
+        return self.array.ndim
+
+    def size(self, dim: builtins.int | None = None) -> Any:
+        return self.shape if dim is None else self.shape[dim]
+
+    def numel(self) -> builtins.int:
+        return self.array.size
+
+    def is_floating_point(self) -> builtins.bool:
+        return self.array.dtype.kind == "f"
+
+    def __len__(self) -> builtins.int:
+        return len(self.array)
+
+    def __iter__(self) -> Iterator[Tensor]:
+        return (self[i] for i in range(len(self)))
+
+    def __repr__(self) -> str:
+        notes = "" if self.dtype in (dtypes.float32, dtypes.int64, dtypes.boolean) else f", dtype={self.dtype}"
+        if self.node:
+            notes += f", grad_fn={self.grad_fn}" if self.grad_fn else ", requires_grad=True"
+        return f"tensor({np.array2string(self.array, precision=4, separator=', ', prefix='tensor(')}{notes})"
+
+    # ---- Its place on the tape
+
+    @property
+    def requires_grad(self) -> builtins.bool:
+        return self.node is not None
+
+    @requires_grad.setter
+    def requires_grad(self, required: builtins.bool) -> None:
+        if required and not self.node:
+            if not self.is_floating_point():
+                raise RuntimeError(f"Only a floating-point tensor can require grad, and this one is {self.dtype}.")
+            self.node = Node(None, self.shape, self.dtype)
+            self.node.owner = weakref.ref(self)
+        elif self.node and not required:
+            if self.node.entry:
+                raise RuntimeError("requires_grad can only be turned off on a leaf. Use detach().")
+            self.node.owner, self.node = None, None
+
+    def requires_grad_(self, requires_grad: builtins.bool = True) -> Self:
+        self.requires_grad = requires_grad
+        return self
+
+    @property
+    def grad(self) -> Tensor | None:
+        """The sum of the gradients from every `backward()` so far, for a leaf or after `retain_grad()`."""
+        return self._grad
+
+    @grad.setter
+    def grad(self, grad: Tensor | None) -> None:
+        if grad is not None and not isinstance(grad, Tensor):
+            raise TypeError(f"Expected a tensor or None, got {type(grad).__name__}.")
+        if grad is not None and (grad.shape, grad.dtype) != (self.shape, self.dtype):
+            raise RuntimeError(f"Expected {self.dtype} of shape {self.shape}, got {grad.dtype} of {grad.shape}.")
+        self._grad = grad
+
+    @property
+    def grad_fn(self) -> Entry | None:
+        return self.node.entry if self.node else None
+
+    @property
+    def is_leaf(self) -> builtins.bool:
+        return self.grad_fn is None
+
+    def backward(
+        self,
+        gradient: Tensor | None = None,
+        retain_graph: builtins.bool | None = None,
+        create_graph: builtins.bool = False,
+    ) -> None:
+        """Adds this tensor's gradient to the `.grad` of every leaf that it was computed from."""
+        backprop.backward(self, gradient, retain_graph, create_graph)
+
+    def retain_grad(self) -> None:
+        """Makes `backward()` fill this tensor's `.grad`, though it is not a leaf."""
+        backprop.node_of(self).owner = weakref.ref(self)
+
+    def register_hook(self, hook: Hook) -> Handle:
+        """Calls `hook(grad)` once this tensor's gradient is complete. A tensor that it returns replaces it."""
+        hooks, key = backprop.node_of(self).hooks, object()
+        hooks[key] = hook
+        return Handle(lambda: hooks.pop(key, None))
+
+    # ---- Its memory
+
+    def detach(self) -> Tensor:
+        """The same memory, off the tape."""
+        out = Tensor(self.array)
+        out.buffer = self.buffer
+        return out
+
+    @property
+    def data(self) -> Tensor:
+        return self.detach()
+
+    @data.setter
+    def data(self, other: Tensor) -> None:
+        if self.node and not other.is_floating_point():
+            raise RuntimeError(f"Expected floating-point data for a tensor that requires grad, got {other.dtype}.")
+        if (other.shape, other.dtype) != (self.shape, self.dtype):
+            self._grad = self._grad.to(other.dtype) if self._grad is not None and other.shape == self.shape else None
+        self.array, self.buffer = other.array, other.buffer
+        if self.node:
+            self.node.shape, self.node.dtype = self.shape, self.dtype
+
+    def edit(self) -> Array:
+        """The array, to be changed in place and off the tape. A graph that saved the old values will now raise."""
+        self.buffer.version += 1
+        return self.array
+
+    def become_view_of(self, base: Tensor) -> None:
+        self.buffer = base.buffer
+        self._views = (self.buffer.views and self.buffer.views()) or Views()
+        self.buffer.views = weakref.ref(self._views)
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        """A copy or a pickle has the values and the `.grad`, but no part of the tape."""
+        if not self.is_leaf:
+            raise RuntimeError("Only a leaf tensor can be copied or pickled. Use detach() first.")
+        return type(self), (self.array.copy(), self.requires_grad), (None, {"_grad": self._grad})
+
+    # ---- Conversions
+
+    def item(self) -> Any:
+        if self.numel() != 1:
+            raise RuntimeError(f"Expected a tensor with one element, got shape {self.shape}.")
+        return self.array.item()
+
+    def tolist(self) -> Any:
+        return self.array.tolist()
+
+    def numpy(self) -> Array:
+        """The same memory as a NumPy array. The tape cannot see edits made through it."""
+        if self.requires_grad:
+            raise RuntimeError("Cannot call numpy() on a tensor that requires grad. Use detach().numpy().")
+        return self.array
+
+    def __array__(self, dtype: DType | None = None, copy: builtins.bool | None = None) -> Array:
+        return np.array(self.array, dtype, copy=copy)
+
+    def __bool__(self) -> builtins.bool:
+        return builtins.bool(self.item())
+
+    def __int__(self) -> builtins.int:
+        return builtins.int(self.item())
+
+    def __float__(self) -> builtins.float:
+        return builtins.float(self.item())
+
+    def __index__(self) -> builtins.int:
+        return operator.index(self.array)
+
+    def __format__(self, spec: str) -> str:
+        return format(self.item(), spec) if self.ndim == 0 or spec else str(self)
+
+    def to(self, *targets: Any, dtype: DType | None = None, device: str | None = None) -> Tensor:
+        """In another type. If it is in that type already, the tensor itself."""
+        dtype = dtypes.target_type(*targets, dtype, device)
+        return self if dtype is None or dtype == self.dtype else pointwise.cast(self, dtype)
+
+    def float(self) -> Tensor:
+        return self.to(dtypes.float32)
+
+    def double(self) -> Tensor:
+        return self.to(dtypes.float64)
+
+    def long(self) -> Tensor:
+        return self.to(dtypes.int64)
+
+    def bool(self) -> Tensor:
+        return self.to(dtypes.boolean)
+
+    # ---- Operations
+
+    __add__ = add = pointwise.add
+    __sub__ = sub = pointwise.sub
+    __mul__ = mul = pointwise.mul
+    __truediv__ = div = pointwise.div
+    __pow__ = pow = pointwise.pow
+    __floordiv__ = pointwise.floor_divide
+    __mod__ = pointwise.remainder
+    __matmul__ = matmul = products.matmul
+    __neg__ = neg = pointwise.neg
+    __abs__ = abs = pointwise.abs
+    __radd__ = _reflected(pointwise.add)
+    __rsub__ = _reflected(pointwise.sub)
+    __rmul__ = _reflected(pointwise.mul)
+    __rtruediv__ = _reflected(pointwise.div)
+    __rpow__ = _reflected(pointwise.pow)
+
+    __lt__ = pointwise.lt
+    __le__ = pointwise.le
+    __gt__ = pointwise.gt
+    __ge__ = pointwise.ge
+    __and__ = pointwise.bitwise_and
+    __or__ = pointwise.bitwise_or
+    __invert__ = pointwise.bitwise_not
+    __hash__ = object.__hash__
+
+    def __eq__(self, other: Any) -> Any:
+        return NotImplemented if other is None or isinstance(other, str) else pointwise.eq(self, other)
+
+    def __ne__(self, other: Any) -> Any:
+        return NotImplemented if other is None or isinstance(other, str) else pointwise.ne(self, other)
+
+    exp = pointwise.exp
+    log = pointwise.log
+    sqrt = pointwise.sqrt
+    sin = pointwise.sin
+    cos = pointwise.cos
+    tanh = pointwise.tanh
+    sigmoid = pointwise.sigmoid
+    relu = pointwise.relu
+    sign = pointwise.sign
+    clamp = pointwise.clamp
+    isnan = pointwise.isnan
+    isfinite = pointwise.isfinite
+    clone = pointwise.clone
+
+    sum = reductions.sum
+    mean = reductions.mean
+    any = reductions.any
+    all = reductions.all
+    max = reductions.max
+    min = reductions.min
+    amax = reductions.amax
+    amin = reductions.amin
+    argmax = reductions.argmax
+    argmin = reductions.argmin
+    logsumexp = reductions.logsumexp
+    softmax = reductions.softmax
+    log_softmax = reductions.log_softmax
+
+    reshape = view = shapes.reshape
+    permute = shapes.permute
+    transpose = shapes.transpose
+    expand = shapes.expand
+    contiguous = shapes.contiguous
+    squeeze = shapes.squeeze
+    unsqueeze = shapes.unsqueeze
+    flatten = shapes.flatten
+    split = shapes.split
+    chunk = shapes.chunk
+    unbind = shapes.unbind
+    gather = indexing.gather
+    __getitem__ = indexing.getitem
+
+    @property
+    def T(self) -> Tensor:
+        """With the order of the dimensions reversed."""
+        return self.permute(*reversed(range(self.ndim)))
+
+    @property
+    def mT(self) -> Tensor:
+        """With the last two dimensions swapped."""
+        return self.transpose(-2, -1)
+
+    # ---- Operations in place
+
+    __setitem__ = indexing.setitem
+    __iadd__ = add_ = indexing.in_place(pointwise.add)
+    __isub__ = sub_ = indexing.in_place(pointwise.sub)
+    __imul__ = mul_ = indexing.in_place(pointwise.mul)
+    __itruediv__ = div_ = indexing.in_place(pointwise.div)
+    __ipow__ = indexing.in_place(pointwise.pow)
+    __ifloordiv__ = indexing.in_place(pointwise.floor_divide)
+    __imod__ = indexing.in_place(pointwise.remainder)
+    __iand__ = indexing.in_place(pointwise.bitwise_and)
+    __ior__ = indexing.in_place(pointwise.bitwise_or)
+
+    def copy_(self, values: Operand) -> Self:
+        self[...] = values
+        return self
+
+    fill_ = copy_
+
+    def zero_(self) -> Self:
+        return self.fill_(0)

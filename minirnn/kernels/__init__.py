@@ -1,0 +1,48 @@
+"""Chooses what does the arithmetic: compiled kernels, or the plain definitions of the reference path."""
+
+from collections.abc import Iterator
+from contextlib import contextmanager
+from contextvars import ContextVar
+
+from minirnn.kernels import cpu, native, plain
+from minirnn.kernels.interface import Array, Basics, Kernels
+
+_on_reference = ContextVar("on_reference", default=False)
+
+
+@contextmanager
+def reference() -> Iterator[None]:
+    """Runs without the compiled kernels: each layer is its Python cell, unrolled on the tape."""
+    token = _on_reference.set(True)
+    try:
+        yield
+    finally:
+        _on_reference.reset(token)
+
+
+def in_use() -> bool:
+    """Whether calls made here and now go to compiled kernels."""
+    return native.instruction_set is not None and not _on_reference.get()
+
+
+def compiled(x: Array) -> Kernels | None:
+    """The kernels for the device that x is on. None on the reference path, and for integers."""
+    return cpu if x.dtype.kind == "f" and in_use() else None
+
+
+def basics(x: Array) -> Basics:
+    """The compiled kernels where there are some, and otherwise their plain definitions."""
+    return compiled(x) or plain
+
+
+def info() -> dict[str, str | int | None]:
+    """Prints and returns what will run: the path, the instruction set, the threads and the GPU."""
+    facts: dict[str, str | int | None] = {
+        "path": "cpu" if in_use() else "reference",
+        "instruction set": native.instruction_set,
+        "threads": native.get_num_threads(),
+        "gpu": None,
+    }
+    for name, value in facts.items():
+        print(f"{name:16}{value or 'none'}")
+    return facts

@@ -1,0 +1,147 @@
+"""The kernels on the CPU: allocates the results, picks the threads, and calls the extension built from pyx/."""
+
+import math
+
+import numpy as np
+
+from minirnn.kernels import plain
+from minirnn.kernels.interface import Array, Block, BlockGradients, Shape, Weights
+from minirnn.kernels.native import extension, threads_for
+
+MOVE = 8  # moving a number costs about as much as this many multiply-adds
+UNIT = 300  # and a hidden unit's activations, or a parameter's update, about this many
+
+
+def empty(shape: Shape, like: Array) -> Array:
+    """From the kernels' pool, where the size makes that worthwhile. NumPy gives the largest arrays huge pages."""
+    size = math.prod(shape) * like.itemsize
+    if not 1 << 12 <= size <= 1 << 26:
+        return np.empty(shape, like.dtype)
+    return np.ndarray(shape, like.dtype, extension(like.dtype).Memory(size))
+
+
+def _unit_stride(x: Array | None) -> Array | None:
+    """x with contiguous rows, which most kernels ask for. A weight matrix or a product's operand needs none."""
+    return x if x is None or x.strides[-1] == x.itemsize else contiguous(x)
+
+
+def contiguous(x: Array) -> Array:
+    if x.flags.c_contiguous:
+        return x
+    out = empty(x.shape, x)
+    for axis in range(1, x.ndim):  # (B, C, T) to (T, B, C), and back, is the transposition of a matrix
+        rotated, rows = x.transpose(*range(axis, x.ndim), *range(axis)), math.prod(x.shape[:axis])
+        if rotated.flags.c_contiguous:
+            extension(x.dtype).transpose(out.reshape(rows, -1), rotated.reshape(-1, rows), threads_for(MOVE * x.size))
+            return out
+    out[...] = x
+    return out
+
+
+def matmul(a: Array, b: Array, start: Array | None = None, out: Array | None = None) -> Array:
+    (M, K), N = a.shape, b.shape[1]
+    out = empty((M, N), a) if out is None else out
+    extension(a.dtype).matmul(out, _unit_stride(start), a, b, threads_for((M + 8) * K * N))
+    return out
+
+
+def take_rows(x: Array, ids: Array) -> Array:
+    out = empty((len(ids), x.shape[1]), x)
+    extension(x.dtype).take_rows(out, x, plain.contiguous(ids), threads_for(MOVE * out.size))
+    return out
+
+
+def add_rows(x: Array, ids: Array, rows: int) -> Array:
+    out = empty((rows, x.shape[1]), x)
+    out.fill(0)
+    extension(x.dtype).add_rows(out, _unit_stride(x), plain.contiguous(ids), threads_for(MOVE * x.size))
+    return out
+
+
+def sum_of_squares(x: Array) -> float:
+    return float(extension(x.dtype).sum_of_squares(x.ravel(order="K")))
+
+
+def adam(
+    p: Array, grad: Array, m: Array, v: Array, step: int, lr: float, betas: tuple[float, float], eps: float,
+    shrink: float,
+) -> None:  # fmt: skip
+    if p.flags.c_contiguous and m.flags.c_contiguous and v.flags.c_contiguous:
+        flat = p.ravel(), grad.ravel(), m.ravel(), v.ravel()
+        extension(p.dtype).adam(*flat, step, lr, *betas, eps, shrink, threads_for(4 * MOVE * p.size))
+    else:
+        plain.adam(p, grad, m, v, step, lr, betas, eps, shrink)
+
+
+def cross_entropy(logits: Array, targets: Array, needs_grad: bool) -> tuple[Array, Array | None]:
+    """Each row's loss and its gradient. A target of -1 is ignored."""
+    losses, dlogits = empty(targets.shape, logits), empty(logits.shape, logits) if needs_grad else None
+    threads = threads_for(4 * MOVE * logits.size)
+    extension(logits.dtype).cross_entropy(losses, dlogits, _unit_stride(logits), plain.contiguous(targets), threads)
+    return losses, dlogits
+
+
+def split_scan(N: int, B: int, w_hh: Array) -> tuple[int, int]:
+    """How many threads a scan gets, and how many of them share each sequence by taking some of its units.
+
+    Threads with sequences of their own never wait for each other, but each one packs and reads all of W_hh.
+    So they share sequences where the weights would overflow a core's cache, or where sequences are few.
+    """
+    threads = threads_for(N * (w_hh.size + UNIT * w_hh.shape[1]))
+    worth_a_barrier = max(1, min(threads, (B + 2) * w_hh.size // 40_000, w_hh.shape[1] // 16))
+    for_cache, for_few = -(-w_hh.nbytes // 400_000), -(-threads * 4 // B)
+    unit_parts = min(worth_a_barrier, max(for_cache, for_few))
+    return unit_parts * min(threads // unit_parts, B), unit_parts
+
+
+def _scan_arguments(block: Block) -> tuple[str, Array, Weights, Array, Array | None]:
+    w_ih, w_hh, b_ih, b_hh, w_ch, w_hr = block.weights
+    weights = Weights(w_ih, w_hh, _unit_stride(b_ih), _unit_stride(b_hh), _unit_stride(w_ch), w_hr)
+    return block.cell, block.sizes, weights, block.y, block.kept
+
+
+def scan_forward(block: Block, x: Array, h: Array, c: Array | None) -> None:
+    """Fills block.y and block.kept, and moves the state on to the end of the block."""
+    w = block.weights
+    m = None if w.w_hr is None else empty((len(h), w.w_hr.shape[1]), x)
+    split = split_scan(len(x), int(block.sizes[0]), w.w_hh)
+    extension(x.dtype).scan_forward(*_scan_arguments(block), x, h, c, m, *split)
+
+
+def scan_backward(
+    block: Block, h_prev: Array | None, dy: Array | None, dh: Array, dc: Array | None, needs_dh: bool
+) -> BlockGradients:
+    """Moves dh and dc back to the start of the block."""
+    w, (N, P) = block.weights, block.y.shape
+    H = P if w.w_hr is None else w.w_hr.shape[1]
+    threads, unit_parts = split_scan(N, int(block.sizes[0]), w.w_hh)
+    dxw = empty((N, len(w.w_hh)), dh)
+    dhw = empty(dxw.shape, dh) if block.cell == "gru" else dxw
+    dh_total, m = (None, None) if w.w_hr is None else (empty((N, P), dh), empty((N, H), dh))
+    sums = np.zeros((threads, 11 * H), dh.dtype)
+    extension(dh.dtype).scan_backward(
+        *_scan_arguments(block), h_prev, _unit_stride(dy), dh, dc, dxw, dhw, dh_total, m, sums, needs_dh,
+        threads, unit_parts,
+    )  # fmt: skip
+    return BlockGradients(dxw, dhw, sums.sum(0), dh_total, m)
+
+
+def conv(y: Array, x: Array, w: Array, bias: Array | None, taps: Array, groups: int, backward: bool = False) -> None:
+    """Fills y with the bias plus x[source : source + count] @ w[:, :, k].T, for each tap k = (to, source, count).
+
+    Backward, x is dy and y is dx, and the weights are not transposed.
+    """
+    start = np.zeros(y.shape[1], y.dtype) if bias is None else _unit_stride(bias)
+    extension(x.dtype).conv(y, x, w, start, taps, groups, backward, threads_for(len(y) * w.size))
+
+
+def conv_weights(x: Array, dy: Array, taps: Array, groups: int) -> Array:
+    """The gradient of conv's w."""
+    shape = x.shape[1] // groups, len(taps), dy.shape[1]
+    threads = min(threads_for(len(dy) * math.prod(shape)), 1 + len(dy) // 128)  # each has a whole gradient to add
+    dw = empty((threads, *shape), x)
+    dw.fill(0)
+    extension(x.dtype).conv_weights(dw, x, dy, taps, groups)
+    for other in dw[1:]:
+        dw[0] += other
+    return contiguous(dw[0].transpose(2, 0, 1))

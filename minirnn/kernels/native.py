@@ -1,0 +1,64 @@
+"""Finds the compiled extension for this processor, and decides how many threads a job gets."""
+
+import functools
+import importlib
+import importlib.util
+import os
+import warnings
+from typing import Any
+
+import numpy as np
+
+
+def instruction_sets() -> list[str]:
+    """Those that were built and that this processor runs, best first."""
+    if importlib.util.find_spec("minirnn.kernels._baseline_float32") is None:
+        return []
+    return list(_load("baseline", "float32").instruction_sets())
+
+
+def _load(instruction_set: str, dtype: str) -> Any:
+    return importlib.import_module(f"minirnn.kernels._{instruction_set}_{dtype}")
+
+
+def _choose() -> str | None:
+    available, asked = instruction_sets(), os.environ.get("MINIRNN_ISA")
+    if not available:
+        warnings.warn("minirnn's kernels are not compiled, so it will run on the slow reference path.", stacklevel=1)
+        return None
+    if asked and asked not in available:
+        raise ImportError(f"Expected MINIRNN_ISA to be one of {', '.join(available)} on this machine, got {asked!r}.")
+    return asked or available[0]
+
+
+instruction_set = _choose()
+_threads: int = _load("baseline", "float32").default_threads() if instruction_set else 1
+
+
+@functools.cache
+def extension(dtype: np.dtype[Any]) -> Any:
+    """pyx/kernels.pyx, as compiled for this processor and this float type."""
+    assert instruction_set is not None
+    return _load(instruction_set, dtype.name)
+
+
+def get_num_threads() -> int:
+    """The most threads that a kernel will use."""
+    return _threads
+
+
+def set_num_threads(threads: int) -> None:
+    """Sets the most threads that a kernel will use. The default is OMP_NUM_THREADS, or else one for each core."""
+    global _threads
+    if not isinstance(threads, int) or not 1 <= threads <= 1024:
+        raise RuntimeError(f"Expected a number of threads from 1 to 1024, got {threads!r}.")
+    _threads = threads
+
+
+def threads_for(work: int) -> int:
+    """A thread is worth waking for a few microseconds of work. `work` counts multiply-adds, or their like."""
+    return min(_threads, 1 + work // 300_000)
+
+
+# OpenMP's threads do not survive a fork, and a child that waited for them would wait for ever.
+os.register_at_fork(after_in_child=lambda: set_num_threads(1))

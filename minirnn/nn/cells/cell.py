@@ -1,0 +1,91 @@
+"""`Cell`: one step of a recurrent network."""
+
+from collections.abc import Callable, Sequence
+from typing import Any, ClassVar
+
+from minirnn.autograd.creation import zeros
+from minirnn.autograd.products import same_dtype
+from minirnn.autograd.tensor import Tensor
+from minirnn.nn.module import Module, check_sizes
+
+State = Sequence[Tensor]
+
+
+class Cell(Module):
+    """Subclass this and write `forward(x, state)`, where x is (B, I) and each state is (B, H).
+
+    One state is passed and returned bare, and several as a tuple. The first is the output.
+    Calling the cell checks the shapes, supplies zeros for a missing state, and accepts an unbatched x.
+    """
+
+    state_names: ClassVar[tuple[str, ...]] = ("h",)
+
+    def __init__(self, input_size: int, hidden_size: int) -> None:
+        check_sizes(input_size=input_size, hidden_size=hidden_size)
+        self.input_size, self.hidden_size = input_size, hidden_size
+
+    @property
+    def state_sizes(self) -> dict[str, int]:
+        """The width of each state. Override this if they differ."""
+        return dict.fromkeys(self.state_names, self.hidden_size)
+
+    def gate(self, name: str, activation: Callable[[Tensor], Tensor], pre_activation: Tensor) -> Tensor:
+        """activation(pre_activation), marked as the gate of this name."""
+        return activation(pre_activation)
+
+    def __call__(self, input: Tensor, hx: Any = None) -> Any:
+        check_input(input, self.input_size, {1: "(I,)", 2: "(B, I)"})
+        batch = {"batch": len(input)} if input.ndim == 2 else {}
+        state = checked_state(hx, self.state_sizes, batch, input)
+        if batch:
+            return bare(self.step(input, state))
+        return bare([s[0] for s in self.step(input[None], [s[None] for s in state])])
+
+    def step(self, x: Tensor, state: State) -> State:
+        """`forward`, with the state always a sequence."""
+        result = self.forward(x, bare(state))
+        new = result if isinstance(result, tuple | list) else (result,)
+        got, expected = [getattr(s, "shape", None) for s in new], [s.shape for s in state]
+        if got != expected:
+            raise RuntimeError(
+                f"Expected {type(self).__name__}.forward to return {', '.join(self.state_names)} "
+                f"with shapes {expected}, got {got}. state_names lists a cell's states."
+            )
+        return new
+
+    def extra_repr(self) -> str:
+        return self._describe("input_size", "hidden_size")
+
+
+def bare(state: State) -> Any:
+    """A state as users see it: one tensor alone, or a tuple of several."""
+    return state[0] if len(state) == 1 else tuple(state)
+
+
+def check_input(x: Tensor, input_size: int, layouts: dict[int, str]) -> None:
+    if not isinstance(x, Tensor):
+        raise TypeError(f"Expected the input to be a tensor, got {type(x).__name__}.")
+    if x.ndim not in layouts:
+        raise ValueError(f"Expected an input of shape {' or '.join(layouts.values())}, got {x.shape}.")
+    if x.shape[-1] != input_size:
+        raise RuntimeError(f"Expected an input with I={input_size} features, got {x.shape[-1]} in shape {x.shape}.")
+    if not x.is_floating_point():
+        raise ValueError(f"Expected a floating-point input, got {x.dtype}. Tokens go through an Embedding first.")
+
+
+def checked_state(given: Any, sizes: dict[str, int], leading: dict[str, int], x: Tensor, hint: str = "") -> State:
+    """The initial state as a list, with zeros for each part that is None."""
+    parts = [given] * len(sizes) if given is None or len(sizes) == 1 else given
+    if not isinstance(parts, tuple | list) or len(parts) != len(sizes):
+        raise RuntimeError(f"Expected the state as a tuple ({', '.join(sizes)}), got {type(given).__name__}.")
+    state = []
+    for part, (name, size) in zip(parts, sizes.items(), strict=True):
+        shape = (*leading.values(), size)
+        if part is not None and not isinstance(part, Tensor):
+            raise TypeError(f"Expected {name}0 to be a tensor or None, got {type(part).__name__}.")
+        if part is not None and part.shape != shape:
+            expected = ", ".join(f"{label}={n}" for label, n in {**leading, "hidden": size}.items())
+            raise RuntimeError(f"Expected {name}0 of shape ({expected}), got {part.shape}.{hint}")
+        same_dtype(x, part)
+        state.append(zeros(shape, dtype=x.dtype) if part is None else part)
+    return state

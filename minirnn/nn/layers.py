@@ -1,0 +1,129 @@
+"""The layers around a recurrent one: linear, embedding, dropout and activations."""
+
+import numpy as np
+
+from minirnn.autograd.creation import generator, randn
+from minirnn.autograd.indexing import take_rows
+from minirnn.autograd.operation import Op
+from minirnn.autograd.products import linear
+from minirnn.autograd.tensor import Tensor
+from minirnn.kernels.interface import Array, DType
+from minirnn.nn.init import new_parameter
+from minirnn.nn.module import Module, Parameter, check_sizes
+
+
+class Linear(Module):
+    """y = x @ weight.T + bias, on the last dimension."""
+
+    def __init__(
+        self,
+        in_features: int,
+        out_features: int,
+        bias: bool = True,
+        device: str | None = None,
+        dtype: DType | None = None,
+    ) -> None:
+        check_sizes(in_features=in_features, out_features=out_features)
+        self.in_features, self.out_features = in_features, out_features
+        self.weight = new_parameter((out_features, in_features), in_features, device, dtype)
+        self.bias = new_parameter((out_features,), in_features, device, dtype) if bias else None
+
+    def forward(self, input: Tensor) -> Tensor:
+        return linear(input, self.weight, self.bias)
+
+    def extra_repr(self) -> str:
+        return self._describe("in_features", "out_features", bias=True)
+
+
+def checked_ids(ids: Tensor, count: int, what: str, ignored: int | None = None) -> Array:
+    """A flat int64 copy of ids that are all in range(count), with -1 for the ignored one."""
+    if not isinstance(ids, Tensor) or ids.dtype.kind not in "iu":
+        got = ids.dtype if isinstance(ids, Tensor) else type(ids).__name__
+        raise RuntimeError(f"Expected each {what} to be an integer in a tensor, got {got}.")
+    flat = ids.array.astype(np.int64, order="C").reshape(-1)
+    skipped = flat == ignored if ignored is not None else False
+    outside = ((flat < 0) | (flat >= count)) & np.logical_not(skipped)
+    if outside.any():
+        raise IndexError(f"Expected each {what} to be from 0 to {count - 1}, got {flat[outside][0]}.")
+    return flat if ignored is None else np.where(skipped, -1, flat)
+
+
+def embedding(input: Tensor, weight: Tensor) -> Tensor:
+    """weight[input]: a row of the table for each id."""
+    return take_rows(weight, checked_ids(input, len(weight), "token")).reshape(*input.shape, weight.shape[1])
+
+
+class Embedding(Module):
+    """A learned vector for each token."""
+
+    def __init__(
+        self, num_embeddings: int, embedding_dim: int, *, device: str | None = None, dtype: DType | None = None
+    ) -> None:
+        check_sizes(num_embeddings=num_embeddings, embedding_dim=embedding_dim)
+        self.num_embeddings, self.embedding_dim = num_embeddings, embedding_dim
+        self.weight = Parameter(randn(num_embeddings, embedding_dim, device=device, dtype=dtype))
+
+    def forward(self, input: Tensor) -> Tensor:
+        return embedding(input, self.weight)
+
+    def extra_repr(self) -> str:
+        return self._describe("num_embeddings", "embedding_dim")
+
+
+def _random_mask(x: Array, p: float) -> Array:
+    """0 with probability p, and otherwise 1 / (1 - p). Each 64 random bits decide two elements."""
+    bits = generator.bit_generator.random_raw((x.size + 1) // 2).view(np.uint32)[: x.size].reshape(x.shape)
+    return np.multiply(bits >= round(p * 2**32), 1 / (1 - p) if p < 1 else 0, dtype=x.dtype)
+
+
+_dropout_mask = Op("dropout_mask", _random_mask)
+
+
+def check_probability(p: float) -> None:
+    if isinstance(p, bool) or not 0 <= p <= 1:
+        raise ValueError(f"Expected a dropout probability from 0 to 1, got {p!r}.")
+
+
+def dropout(input: Tensor, p: float = 0.5, training: bool = True) -> Tensor:
+    """Zeroes each element with probability p, and scales up the rest so that the expected value is unchanged."""
+    check_probability(p)
+    return input * _dropout_mask(input, p) if training and p else input
+
+
+class Dropout(Module):
+    """Dropout while training, and nothing after `eval()`."""
+
+    def __init__(self, p: float = 0.5) -> None:
+        check_probability(p)
+        self.p = p
+
+    def forward(self, input: Tensor) -> Tensor:
+        return dropout(input, self.p, self.training)
+
+    def extra_repr(self) -> str:
+        return f"p={self.p}"
+
+
+class Identity(Module):
+    """Returns its input."""
+
+    def forward(self, input: Tensor) -> Tensor:
+        return input
+
+
+class ReLU(Module):
+    """max(x, 0)"""
+
+    forward = staticmethod(Tensor.relu)
+
+
+class Tanh(Module):
+    """tanh(x)"""
+
+    forward = staticmethod(Tensor.tanh)
+
+
+class Sigmoid(Module):
+    """1 / (1 + exp(-x))"""
+
+    forward = staticmethod(Tensor.sigmoid)

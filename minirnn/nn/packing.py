@@ -1,0 +1,115 @@
+"""Packed rows, the one layout that every time loop runs on.
+
+Sequences are sorted longest first, and their steps are listed in time order with the padding left out:
+
+    a0 a1 a2            a0 b0 c0   a1 b1   a2
+    b0 b1 .      ->     sizes = [3, 2, 1]
+    c0 .  .
+
+So a loop only ever goes forward over a batch that shrinks. Lengths, `batch_first` and running in reverse are all
+just different orders in which to take the rows of the input.
+"""
+
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from minirnn import kernels
+from minirnn.autograd.operation import Op
+from minirnn.autograd.tensor import Tensor
+from minirnn.kernels.interface import Array
+
+# fmt: off
+reorder: Op = Op("reorder", lambda x, ids, _back: kernels.basics(x).take_rows(x, ids),
+                 lambda grad, _out, _x, ids, back: reorder(grad, back, ids))
+# fmt: on
+
+
+def inverse(ids: Array, count: int) -> Array:
+    """Where each of `count` rows went, or -1 if it was left out."""
+    back = np.full(count, -1)
+    back[ids] = np.arange(len(ids))
+    return back
+
+
+class Order(NamedTuple):
+    """Some rows of a matrix, in another order. With no ids, all of them as they are."""
+
+    ids: Array | None = None
+    back: Array | None = None
+
+    def take(self, x: Tensor) -> Tensor:
+        return x if self.ids is None else reorder(x, self.ids, self.back)
+
+    def put_back(self, y: Tensor) -> Tensor:
+        """Rows that were left out are zeros."""
+        return y if self.ids is None else reorder(y, self.back, self.ids)
+
+
+class Batch:
+    """Where each step of each sequence lies among the rows of an input."""
+
+    def __init__(self, T: int, B: int, batch_first: bool = False, lengths: Any = None) -> None:
+        self.T, self.B, self.batch_first, self.rows = T, B, batch_first, T * B
+        self.lengths: Array | None = None  # longest first
+        self.by_length = Order()  # of the sequences
+        self.step_starts: Array | None = None  # for an input that is packed already
+        self.steps = T if B else 0
+        if lengths is not None:
+            lengths = checked_lengths(lengths, T, B)
+            ids = np.argsort(-lengths, kind="stable")
+            self.lengths, self.by_length = lengths[ids], Order(ids, inverse(ids, B))
+            self.steps = int(lengths.max(initial=0))
+
+    @classmethod
+    def of_packed(cls, sizes: Array, sorted_ids: Array | None) -> "Batch":
+        B = int(sizes.max(initial=0))
+        batch = cls(len(sizes), B, lengths=_counts_above(sizes, np.arange(B)))
+        batch.rows, batch.step_starts = int(sizes.sum()), sizes.cumsum() - sizes
+        batch.by_length = Order() if sorted_ids is None else Order(sorted_ids, inverse(sorted_ids, B))
+        return batch
+
+    def sizes(self, start: int = 0, stop: int | None = None) -> Array:
+        """How many sequences reach each step."""
+        stop = self.steps if stop is None else min(stop, self.steps)
+        if self.lengths is None:
+            return np.full(stop - start, self.B)
+        return _counts_above(self.lengths, np.arange(start, stop))
+
+    def row_ids(self, sizes: Array, reverse: bool, start: int = 0) -> Array:
+        """The input's row for each packed row. In reverse, each sequence starts at its own last step."""
+        t = np.repeat(np.arange(start, start + len(sizes)), sizes)
+        b = np.arange(len(t)) - np.repeat(sizes.cumsum() - sizes, sizes)
+        if reverse:
+            t = (self.T if self.lengths is None else self.lengths[b]) - 1 - t
+        if self.step_starts is not None:
+            return np.add(self.step_starts[t], b)
+        b = b if self.by_length.ids is None else self.by_length.ids[b]
+        return b * self.T + t if self.batch_first else t * self.B + b
+
+    def is_packed(self, reverse: bool) -> bool:
+        """Whether the rows are in order as they lie, so that nothing need be copied."""
+        plain = self.lengths is None and (self.B == 1 or not self.batch_first)
+        return not reverse and (plain or self.step_starts is not None)
+
+    def order(self, sizes: Array, reverse: bool) -> Order:
+        if self.is_packed(reverse):
+            return Order()
+        ids = self.row_ids(sizes, reverse)
+        return Order(ids, inverse(ids, self.rows))
+
+
+def _counts_above(falling: Array, bounds: Array) -> Array:
+    """How many values exceed each bound. This turns lengths into sizes, and sizes into lengths."""
+    return np.searchsorted(-falling, -bounds)
+
+
+def checked_lengths(lengths: Any, T: int, B: int) -> Array:
+    array = np.array(lengths)
+    if array.size and array.dtype.kind not in "iu":
+        raise TypeError(f"Expected lengths to be integers, got {array.dtype}.")
+    if array.shape != (B,):
+        raise ValueError(f"Expected a length for each of B={B} sequences, got shape {array.shape}.")
+    if B and not 0 <= array.min() <= array.max() <= T:
+        raise ValueError(f"Expected lengths from 0 to T={T}, got {array.min() if array.min() < 0 else array.max()}.")
+    return array.astype(np.int64)

@@ -1,0 +1,66 @@
+"""The temporal convolutional network of Bai, Kolter and Koltun (2018)."""
+
+from collections.abc import Sequence
+
+from minirnn.autograd.tensor import Tensor
+from minirnn.nn.cells.cell import check_input
+from minirnn.nn.containers import Sequential
+from minirnn.nn.conv import Conv1d
+from minirnn.nn.layers import Dropout, Linear
+from minirnn.nn.module import Module, check_sizes
+from minirnn.nn.utils.normalising import weight_norm
+
+
+class Level(Module):
+    """Two causal convolutions at one dilation, with a path around them. It takes and returns (T, B, channels)."""
+
+    def __init__(self, inputs: int, outputs: int, kernel_size: int, dilation: int, dropout: float) -> None:
+        self.conv1 = weight_norm(Conv1d(inputs, outputs, kernel_size, padding="causal", dilation=dilation))
+        self.conv2 = weight_norm(Conv1d(outputs, outputs, kernel_size, padding="causal", dilation=dilation))
+        self.dropout = Dropout(dropout)
+        self.skip = Linear(inputs, outputs) if inputs != outputs else None  # the paper's 1 x 1 convolution
+
+    def forward(self, x: Tensor) -> Tensor:
+        y = x
+        for conv in (self.conv1, self.conv2):
+            y = self.dropout(conv(y.permute(1, 2, 0)).permute(2, 0, 1).relu())  # views: the frames stay where they are
+        return (y + (x if self.skip is None else self.skip(x))).relu()
+
+
+class TCN(Module):
+    """A level for each entry of `channels`, at dilations 1, 2, 4 and so on. It takes x as `LSTM` does, and returns y.
+
+    >>> import minirnn as mr
+    >>> tcn = TCN(3, channels=[32, 32, 32], kernel_size=3)
+    >>> tcn(mr.randn(50, 4, 3)).shape, tcn.receptive_field
+    ((50, 4, 32), 29)
+    """
+
+    def __init__(
+        self,
+        input_size: int,
+        channels: Sequence[int] = (32, 32, 32),
+        kernel_size: int = 3,
+        dropout: float = 0.0,
+        batch_first: bool = False,
+    ) -> None:
+        check_sizes(levels=len(channels))
+        self.input_size, self.channels, self.kernel_size = input_size, list(channels), kernel_size
+        self.batch_first, widths = batch_first, [input_size, *channels]
+        self.levels = Sequential(
+            *(Level(widths[n], widths[n + 1], kernel_size, 2**n, dropout) for n in range(len(channels)))
+        )
+
+    @property
+    def receptive_field(self) -> int:
+        """How many steps of the input, the present one included, can move one step of the output."""
+        return 1 + 2 * (self.kernel_size - 1) * ((1 << len(self.channels)) - 1)
+
+    def forward(self, input: Tensor) -> Tensor:
+        check_input(input, self.input_size, {2: "(T, I)", 3: "(B, T, I)" if self.batch_first else "(T, B, I)"})
+        x = input[:, None] if input.ndim == 2 else input.transpose(0, 1) if self.batch_first else input
+        y: Tensor = self.levels(x)
+        return y[:, 0] if input.ndim == 2 else y.transpose(0, 1) if self.batch_first else y
+
+    def extra_repr(self) -> str:
+        return self._describe("input_size", channels=None, kernel_size=None, batch_first=False)

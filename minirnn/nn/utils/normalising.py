@@ -1,0 +1,40 @@
+"""Weight normalisation: a weight as a length times a direction, each learned by itself."""
+
+from typing import NamedTuple, TypeVar
+
+from minirnn.autograd.tensor import Tensor
+from minirnn.nn.module import Module, Parameter
+
+M = TypeVar("M", bound=Module)
+
+
+class _Normalised(NamedTuple):
+    name: str
+    dim: int | None
+
+    def norm(self, v: Tensor) -> Tensor:
+        if self.dim is None:
+            return (v * v).sum().sqrt()
+        kept = range(v.ndim)[self.dim]
+        return (v * v).sum([axis for axis in range(v.ndim) if axis != kept], keepdim=True).sqrt()
+
+    def __call__(self, module: Module) -> Tensor:
+        g: Tensor = getattr(module, f"{self.name}_g")
+        v: Tensor = getattr(module, f"{self.name}_v")
+        return v * (g / self.norm(v))
+
+
+def weight_norm(module: M, name: str = "weight", dim: int | None = 0) -> M:
+    """Replaces a parameter by `weight_g` and `weight_v`. Each read of `weight` then computes g * v / |v|.
+
+    There is one norm for each index along `dim`: with the default, one for each output.
+    """
+    weight, formula = vars(module).get(name), _Normalised(name, dim)
+    if not isinstance(weight, Parameter):
+        raise ValueError(f"Expected {type(module).__name__} to have a parameter called {name!r}.")
+    g = Parameter(formula.norm(weight.detach()), weight.requires_grad)
+    delattr(module, name)
+    setattr(module, f"{name}_g", g)
+    setattr(module, f"{name}_v", Parameter(weight.detach().clone(), weight.requires_grad))
+    vars(module).setdefault("_computed", {})[name] = formula
+    return module

@@ -1,0 +1,104 @@
+# Temporal convolution, as products over shifted windows of the input as it lies.
+#
+# With time-major rows, the frames that one tap of the filter sees are one run of rows:
+#
+#     y[to : to + count] += x[source : source + count] @ w[k]       for each tap k = (to, source, count)
+#
+# Padding is rows that a tap leaves out. The input's gradient is the same sum, with `to` and `source` swapped and
+# each w[k] transposed. With groups, each group of columns is a convolution of its own.
+
+cdef struct Conv:
+    Matrix x, y, bias
+    Matrix w            # (outputs, inputs in a group): the first tap's weights
+    index next_tap      # and how many elements further on the next tap's are
+    bint backward       # x is dy, and y is dx
+    Integers taps       # (taps, 3)
+    index groups
+
+
+cdef struct Window:
+    Matrix x, y
+
+
+cdef inline Window window(Conv* c, index k, index g, Span rows) noexcept nogil:
+    """The part of these rows of y that tap k reaches in group g, and the part of x that it reads."""
+    cdef index to = c.taps.at[3 * k], source = c.taps.at[3 * k + 1], count = c.taps.at[3 * k + 2]
+    cdef index first = max(rows.first, to), n = max(0, min(rows.first + rows.count, to + count) - first)
+    cdef index I = c.x.cols // c.groups, O = c.y.cols // c.groups
+    return Window(cols_of(rows_of(c.x, source + first - to, n), g * I, I), cols_of(rows_of(c.y, first, n), g * O, O))
+
+
+cdef inline Matrix filter_of(Conv* c, index k, index g) noexcept nogil:
+    """The matrix that takes group g of x to group g of y at tap k."""
+    cdef Matrix w = rows_of(c.w, g * c.w.rows // c.groups, c.w.rows // c.groups)
+    w.at += k * c.next_tap
+    return w if c.backward else transposed(w)
+
+
+cdef void conv_worker(void* job, Thread* me) noexcept nogil:
+    cdef Conv* c = <Conv*>job
+    cdef index K = c.taps.count // 3, I = c.x.cols // c.groups, O = round_up(c.y.cols // c.groups, LANES)
+    cdef Strips filters = new_strips(me, K * I, c.groups * O)
+    if me.team.out_of_memory:
+        return
+    cdef index k, g, r
+    for k in range(K):
+        for g in range(c.groups):
+            pack(strips_from(filters, k * I, g * O), filter_of(c, k, g))
+
+    cdef Span rows, mine = share(c.y.rows, me.number, me.count, ROWS)
+    cdef Window part
+    for r from mine.first <= r < mine.first + mine.count by BLOCK_ROWS:  # these rows stay in cache for all the taps
+        rows = Span(r, min(BLOCK_ROWS, mine.first + mine.count - r))
+        copy(rows_of(c.y, r, rows.count), rows_of(c.bias, r, rows.count))
+        for g in range(c.groups):
+            for k in range(K):
+                part = window(c, k, g, rows)
+                multiply(part.y, part.y, part.x, strips_from(filters, k * I, g * O))
+
+
+cdef void conv_weights_worker(void* job, Thread* me) noexcept nogil:
+    """dw[k] += x[window].T @ dy[window] over this thread's rows. Here y is dy, and w is thread 0's dw."""
+    cdef Conv c = (<Conv*>job)[0]
+    cdef index K = c.taps.count // 3, I = c.x.cols // c.groups, O = c.y.cols // c.groups
+    c.w.at += me.number * I * K * c.y.cols
+    cdef Strips dy = new_strips(me, DEPTH, O)
+    if me.team.out_of_memory:
+        return
+    cdef Matrix dw
+    cdef Span rows, mine = share(c.y.rows, me.number, me.count, 1)
+    cdef Window part
+    cdef index k, g, r, i
+    for r from mine.first <= r < mine.first + mine.count by DEPTH:
+        rows = Span(r, min(DEPTH, mine.first + mine.count - r))
+        for g in range(c.groups):
+            pack(dy, cols_of(rows_of(c.y, r, rows.count), g * O, O))  # once, for all the taps
+            for k in range(K):
+                part = window(&c, k, g, rows)
+                for i from 0 <= i < (I if part.x.rows else 0) by BLOCK_ROWS:
+                    dw = rows_of(filter_of(&c, k, g), i, min(BLOCK_ROWS, I - i))
+                    multiply(dw, dw, transposed(cols_of(part.x, i, dw.rows)),
+                             strips_from(dy, max(0, c.taps.at[3 * k] - r), 0))
+
+
+cdef Conv describe_conv(Matrix x, Matrix y, w, taps, index groups, bint backward) except *:
+    cdef index outputs = x.cols if backward else y.cols, inputs = y.cols if backward else x.cols
+    cdef Matrix first = matrix(w[:, :, 0], STRIDED, outputs, inputs // groups)
+    cdef index next_tap = w.strides[2] // w.itemsize
+    for to, source, count in taps.tolist():
+        if count and not (0 <= to <= y.rows - count and 0 <= source <= x.rows - count):
+            raise ValueError(f"Expected taps within {y.rows} output and {x.rows} input rows, got {taps}.")
+    return Conv(x, y, absent(), first, next_tap, backward, integers(taps, 3 * w.shape[2]), groups)
+
+
+def conv(y, x, w, bias, taps, index groups, bint backward, int threads):
+    """Fills y. w is (outputs, inputs in a group, taps)."""
+    cdef Conv c = describe_conv(matrix(x, STRIDED), matrix(y, WRITE), w, taps, groups, backward)
+    c.bias = matrix(bias, READ, 1, c.y.cols)
+    launch(conv_worker, &c, threads)
+
+
+def conv_weights(dw, x, dy, taps, index groups):
+    """Adds to dw, which is contiguous and of shape (threads, inputs in a group, taps, outputs)."""
+    cdef Conv c = describe_conv(matrix(x, STRIDED), matrix(dy, STRIDED), dw[0].transpose(2, 0, 1), taps, groups, False)
+    launch(conv_weights_worker, &c, len(dw))

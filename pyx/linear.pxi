@@ -1,0 +1,37 @@
+# One thread's share of a weight matrix, packed once and then applied at every step.
+
+cdef struct Linear:
+    Matrix w            # (gates * H, K): this thread's units of the first gate, with the other gates H rows on
+    index gates, H
+    index width         # the thread's units, rounded up to whole vectors: each gate's part of the result
+    Strips packed       # absent if w is to be used as it lies
+    Matrix bias
+
+
+cdef Linear new_linear(Thread* me, Matrix w, Matrix bias, index gates, Span units, index uses) noexcept nogil:
+    """Prepares to compute x @ w.T + bias for some units of every gate, on `uses` rows of x in all."""
+    cdef index g, u, H = w.rows // gates, width = round_up(units.count, LANES)
+    cdef Linear m = Linear(rows_of(w, units.first, units.count), gates, H, width, Strips(NULL, 0, 0), absent())
+    if uses > FEW_ROWS or w.across != 1:
+        m.packed = new_strips(me, w.cols, gates * width)
+    if bias.at:
+        m.bias = Matrix(scratch(me, gates * width), 1, gates * width, 0, 1)
+    if me.team.out_of_memory:
+        return m
+    for g in range(gates):
+        if m.packed.at:
+            pack(strips_from(m.packed, 0, g * width), transposed(rows_of(m.w, g * H, units.count)))
+        if bias.at:
+            for u from 0 <= u < width by LANES:
+                store(m.bias.at + g * width + u, load(bias.at + g * H + units.first + u, units.count - u), LANES)
+    return m
+
+
+cdef inline void linear(Matrix out, Matrix start, Matrix x, Linear* m) noexcept nogil:
+    """out = start + x @ w.T, with gate g's units in the columns from g * width."""
+    cdef index g, n = m.w.rows
+    if m.packed.at:
+        multiply(out, start, x, m.packed)
+    else:
+        for g in range(m.gates):
+            dot_products(cols_of(out, g * m.width, n), cols_of(start, g * m.width, n), x, rows_of(m.w, g * m.H, n))

@@ -1,0 +1,193 @@
+# Matrix products, built up from one tile of registers.
+#
+# Every kernel multiplies through this file and not through BLAS: a second pool of spinning threads would fight
+# OpenMP's for the cores.
+
+cdef enum:
+    ROWS = 6            # rows in a tile
+    DEPTH = 256         # a tile's columns of b, this deep, stay in or near the L1 cache
+    BLOCK_ROWS = 96     # this many rows of a stay in L2
+    BLOCK_COLS = 512
+    FEW_ROWS = 6        # with no more rows than this, packing b costs more than it saves
+
+cdef struct Strips:
+    # The right operand, as strips one vector wide: b[k, j] is at[j // LANES * next + k * down + j % LANES].
+    real* at
+    index down, next
+
+
+cdef inline index strip_size(index K) noexcept nogil:
+    return (K + 2) * LANES  # the extra keeps neighbouring strips out of each other's cache sets
+
+
+cdef inline Strips new_strips(Thread* me, index K, index N) noexcept nogil:
+    return Strips(scratch(me, round_up(N, LANES) // LANES * strip_size(K)), LANES, strip_size(K))
+
+
+cdef inline Strips strips_from(Strips b, index k, index j) noexcept nogil:
+    """b[k:, j:]"""
+    return Strips(b.at + j // LANES * b.next + k * b.down, b.down, b.next)
+
+
+cdef void pack(Strips out, Matrix b) noexcept nogil:
+    """Copies b into strips, so that a tile reads it in the order it lies in memory. The last is padded with 0."""
+    cdef index k0, k, j, n, i, run = 16 if b.across == 1 else b.rows + 1  # either way, read along b's cache lines
+    cdef real* strip
+    cdef real* source
+    for k0 from 0 <= k0 < b.rows by run:
+        for j from 0 <= j < b.cols by LANES:
+            strip, n = strips_from(out, 0, j).at, b.cols - j
+            for k in range(k0, min(k0 + run, b.rows)):
+                source = row(b, k) + j * b.across
+                if b.across == 1:
+                    store(strip + k * LANES, load(source, n), LANES)
+                else:
+                    for i in range(LANES):
+                        strip[k * LANES + i] = source[i * b.across] if i < n else 0
+
+
+cdef inline void tile(int rows, int cols, Matrix c, Matrix start, Matrix a, Strips b) noexcept nogil:
+    """c = start + a @ b, for rows x cols vectors of c. Both counts are constants, so the sums stay in registers."""
+    cdef vec total[ROWS][2 * COLS]
+    cdef index k, n
+    cdef int i, j
+    for i in range(rows):
+        prefetch(row(c, i))
+        for j in range(cols):
+            total[i][j] = splat(0)
+    for k in range(a.cols):
+        for i in range(rows):
+            for j in range(cols):
+                total[i][j] += splat(row(a, i)[k * a.across]) * load(b.at + j * b.next + k * b.down, LANES)
+    for i in range(rows):
+        for j in range(cols):
+            n = c.cols - j * LANES if j == cols - 1 else LANES
+            if start.at:
+                total[i][j] += load(row(start, i) + j * LANES, n)
+            store(row(c, i) + j * LANES, total[i][j], n)
+
+
+cdef inline index column(int cols, Matrix c, Matrix start, Matrix a, Strips b) noexcept nogil:
+    """The first `cols` vectors of every row of c, tile by tile. Returns how many columns that is."""
+    cdef index n
+    while c.rows > 0:
+        n = 4 if c.rows in (5, 7, 8) else min(c.rows, ROWS)  # 4 + 4 keeps more sums in flight than 6 + 2
+        if n == ROWS and cols <= COLS:
+            tile(ROWS, cols, c, start, a, b)
+        elif n == 4 and cols <= COLS:
+            tile(4, cols, c, start, a, b)
+        elif n == 3:
+            tile(3, cols, c, start, a, b)
+        elif n == 2:
+            tile(2, cols, c, start, a, b)
+        else:
+            tile(1, cols, c, start, a, b)
+        c, start, a = rows_of(c, n, c.rows - n), rows_of(start, n, 0), rows_of(a, n, 0)
+    return cols * LANES
+
+
+cdef void multiply(Matrix c, Matrix start, Matrix a, Strips b) noexcept nogil:
+    """c = start + a @ b, on this thread. The start is absent, or a bias, or c itself."""
+    cdef index k, j, n
+    cdef Matrix a_k, c_j, start_j
+    for k from 0 <= k < max(a.cols, 1) by DEPTH:
+        a_k, j = cols_of(a, k, min(a.cols - k, DEPTH)), 0
+        while j < c.cols:
+            n = c.cols - j
+            c_j, start_j = cols_of(c, j, n), cols_of(start if k == 0 else c, j, n)
+            if c.rows <= 3 and n > (2 * COLS - 1) * LANES:  # few rows leave registers for a wider tile
+                j += column(2 * COLS, c_j, start_j, a_k, strips_from(b, k, j))
+            elif n > (COLS - 1) * LANES:
+                j += column(COLS, c_j, start_j, a_k, strips_from(b, k, j))
+            elif n > LANES:
+                j += column(2, c_j, start_j, a_k, strips_from(b, k, j))
+            else:
+                j += column(1, c_j, start_j, a_k, strips_from(b, k, j))
+
+
+cdef void dot_products(Matrix c, Matrix start, Matrix a, Matrix w) noexcept nogil:
+    """c = start + a @ w.T with w as it lies, for a few rows of a. Both have contiguous rows."""
+    cdef vec total[4]
+    cdef vec x
+    cdef index i, j, k, u, n
+    for j in range(0, c.cols, 4):
+        n = min(4, c.cols - j)
+        for i in range(c.rows):
+            for u in range(4):
+                total[u] = splat(0)
+            for k from 0 <= k < a.cols by LANES:
+                x = load(row(a, i) + k, a.cols - k)
+                for u in range(4):
+                    total[u] += x * load(row(w, j + min(u, n - 1)) + k, a.cols - k)
+            for u in range(n):
+                row(c, i)[j + u] = lane_sum(total[u]) + (row(start, i)[j + u] if start.at else 0)
+
+
+cdef inline real lane_sum(vec v) noexcept nogil:
+    cdef real total = 0
+    cdef int i
+    for i in range(LANES):
+        total += lane(v, i)
+    return total
+
+
+cdef struct Buffers:
+    Strips b
+    real* a
+
+
+cdef Buffers new_buffers(Thread* me, index K, index N) noexcept nogil:
+    """Room for `product` to work in, on any a of up to K columns and b of up to N."""
+    K = min(K, DEPTH)
+    return Buffers(new_strips(me, K, min(N, BLOCK_COLS)), scratch(me, K * BLOCK_ROWS))
+
+
+cdef void product(Matrix c, Matrix start, Matrix a, Matrix b, Buffers buffers) noexcept nogil:
+    """c = start + a @ b on this thread, for operands with any strides, in blocks that fit the caches."""
+    cdef index i, j, k, m, n, depth
+    cdef Matrix a_ik, c_ij
+    if c.rows <= FEW_ROWS and b.down == 1 and a.across == 1:
+        dot_products(c, start, a, transposed(b))
+        return
+    if c.rows <= FEW_ROWS and b.across == 1 and b.cols % LANES == 0:
+        multiply(c, start, a, Strips(b.at, b.down, LANES))
+        return
+    for j from 0 <= j < c.cols by BLOCK_COLS:
+        for k from 0 <= k < max(a.cols, 1) by DEPTH:
+            n, depth = min(c.cols - j, BLOCK_COLS), min(a.cols - k, DEPTH)
+            pack(buffers.b, cols_of(rows_of(b, k, depth), j, n))
+            for i from 0 <= i < c.rows by BLOCK_ROWS:
+                m = min(c.rows - i, BLOCK_ROWS)
+                a_ik, c_ij = cols_of(rows_of(a, i, m), k, depth), cols_of(rows_of(c, i, m), j, n)
+                if a.across != 1:  # each k of a transposed operand is on a far cache line: bring them together
+                    copy(dense(buffers.a, depth, m), transposed(a_ik))
+                    a_ik = transposed(dense(buffers.a, depth, m))
+                multiply(c_ij, cols_of(rows_of(start, i, m), j, n) if k == 0 else c_ij, a_ik, buffers.b)
+
+
+cdef struct Matmul:
+    Matrix c, start, a, b
+
+
+cdef void matmul_worker(void* job, Thread* me) noexcept nogil:
+    cdef Matmul m = (<Matmul*>job)[0]
+    cdef Span s
+    if m.c.rows >= m.c.cols:
+        s = share(m.c.rows, me.number, me.count, 2)
+        m.c, m.start, m.a = rows_of(m.c, s.first, s.count), rows_of(m.start, s.first, 0), rows_of(m.a, s.first, s.count)
+    else:
+        s = share(m.c.cols, me.number, me.count, COLS * LANES)
+        m.c, m.start, m.b = cols_of(m.c, s.first, s.count), cols_of(m.start, s.first, 0), cols_of(m.b, s.first, s.count)
+    cdef Buffers buffers = new_buffers(me, m.a.cols, m.c.cols)
+    if not me.team.out_of_memory:
+        product(m.c, m.start, m.a, m.b, buffers)
+
+
+def matmul(c, start, a, b, int threads):
+    """c = start + a @ b. The start is None, or a bias of shape (N,), or c itself."""
+    cdef Matmul m
+    m.c = matrix(c, WRITE)
+    m.start = matrix(start, READ, m.c.rows, m.c.cols)
+    m.a = matrix(a, STRIDED, m.c.rows)
+    m.b = matrix(b, STRIDED, m.a.cols, m.c.cols)
+    launch(matmul_worker, &m, threads)

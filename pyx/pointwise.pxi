@@ -1,0 +1,165 @@
+# The rest of a training step: moving rows, the loss, the gradient's norm, Adam.
+
+from libc.math cimport INFINITY, log
+from libc.string cimport memset
+
+cdef struct Rows:
+    Matrix out, source
+    Integers ids
+
+
+cdef check_ids(Integers ids, index low, index high):
+    cdef index i
+    for i in range(ids.count):
+        if not low <= ids.at[i] < high:
+            raise IndexError(f"Expected row numbers below {high}, got {ids.at[i]}.")
+
+
+cdef void take_worker(void* job, Thread* me) noexcept nogil:
+    cdef Rows* r = <Rows*>job
+    cdef Span mine = share(r.out.rows, me.number, me.count, 1)
+    cdef index i
+    for i in range(mine.first, mine.first + mine.count):
+        if r.ids.at[i] < 0:
+            memset(row(r.out, i), 0, r.out.cols * sizeof(real))
+        else:
+            copy(rows_of(r.out, i, 1), rows_of(r.source, r.ids.at[i], 1))
+
+
+def take_rows(out, source, ids, int threads):
+    """out[i] = source[ids[i]], or zeros where the id is -1."""
+    cdef Matrix m = matrix(out, WRITE)
+    cdef Rows r = Rows(m, matrix(source, STRIDED, -1, m.cols), integers(ids, m.rows))
+    check_ids(r.ids, -1, r.source.rows)
+    launch(take_worker, &r, threads)
+
+
+cdef void add_rows_worker(void* job, Thread* me) noexcept nogil:
+    cdef Rows* r = <Rows*>job
+    cdef Matrix to
+    cdef index i
+    for i in range(r.source.rows):
+        if r.ids.at[i] >= 0 and r.ids.at[i] % me.count == me.number:  # each row has one owner, and so a fixed order
+            to = rows_of(r.out, r.ids.at[i], 1)
+            add(to, to, rows_of(r.source, i, 1))
+
+
+def add_rows(out, source, ids, int threads):
+    """out[ids[i]] += source[i], except where the id is -1: the gradient of take_rows."""
+    cdef Matrix m = matrix(source, READ)
+    cdef Rows r = Rows(matrix(out, WRITE, -1, m.cols), m, integers(ids, m.rows))
+    check_ids(r.ids, -1, r.out.rows)
+    launch(add_rows_worker, &r, threads)
+
+
+cdef void transpose_worker(void* job, Thread* me) noexcept nogil:
+    cdef Rows* r = <Rows*>job
+    cdef Span mine = share(r.out.cols, me.number, me.count, 16)
+    cdef index j, n
+    for j in range(mine.first, mine.first + mine.count, 16):  # 16 streams in, and whole cache lines out
+        n = min(16, r.out.cols - j)
+        copy(cols_of(r.out, j, n), cols_of(r.source, j, n))
+
+
+def transpose(out, source, int threads):
+    """out[...] = source.T"""
+    cdef Matrix m = matrix(out, WRITE)
+    cdef Rows r = Rows(m, transposed(matrix(source, STRIDED, m.cols, m.rows)), Integers(NULL, 0))
+    launch(transpose_worker, &r, threads)
+
+
+cdef struct Loss:
+    Matrix losses, dlogits, logits
+    Integers targets
+
+
+cdef void cross_entropy_worker(void* job, Thread* me) noexcept nogil:
+    cdef Loss* s = <Loss*>job
+    cdef Span mine = share(s.logits.rows, me.number, me.count, 16)
+    cdef index i, j, C = s.logits.cols
+    cdef vec v, e
+    cdef real top, total
+    cdef real* z
+    cdef real* dz
+    for i in range(mine.first, mine.first + mine.count):
+        z, dz = row(s.logits, i), row(s.dlogits, i) if s.dlogits.at else NULL
+        if s.targets.at[i] < 0:
+            s.losses.at[i] = 0
+            if dz:
+                memset(dz, 0, C * sizeof(real))
+            continue
+        v = splat(-INFINITY)
+        for j from 0 <= j < C by LANES:
+            v = at_least(v, keep_first(load(z + j, C - j), C - j, v))
+        top = lane(v, 0)
+        for j in range(1, LANES):
+            top = max(top, lane(v, j))
+
+        v = splat(0)
+        for j from 0 <= j < C by LANES:
+            e = keep_first(exp(load(z + j, C - j) - splat(top)), C - j, splat(0))  # at most 1, so nothing overflows
+            v += e
+            if dz:
+                store(dz + j, e, C - j)
+        total = lane_sum(v)
+        s.losses.at[i] = log(total) + (top - z[s.targets.at[i]])
+
+        if dz:  # softmax(z) - onehot(target)
+            for j from 0 <= j < C by LANES:
+                store(dz + j, load(dz + j, C - j) / splat(total), C - j)
+            dz[s.targets.at[i]] -= 1
+
+
+def cross_entropy(losses, dlogits, logits, targets, int threads):
+    """Fills each row's loss, and its gradient unless dlogits is None. A target of -1 gives zeros."""
+    cdef Matrix z = matrix(logits, READ)
+    cdef Loss s = Loss(matrix(losses, WRITE, 1, z.rows), matrix(dlogits, WRITE, z.rows, z.cols), z,
+                       integers(targets, z.rows))
+    check_ids(s.targets, -1, z.cols)
+    launch(cross_entropy_worker, &s, threads)
+
+
+def sum_of_squares(array):
+    """In double precision, so that an exploding float32 gradient still has a finite norm."""
+    cdef Matrix x = matrix(array, READ, 1)
+    cdef double totals[16]
+    cdef index i, j, whole = x.cols // 16 * 16
+    with nogil:
+        memset(totals, 0, sizeof(totals))
+        for i in range(0, whole, 16):
+            for j in range(16):
+                totals[j] += <double>x.at[i + j] * x.at[i + j]
+        for i in range(whole, x.cols):
+            totals[0] += <double>x.at[i] * x.at[i]
+        for j in range(1, 16):
+            totals[0] += totals[j]
+    return totals[0]
+
+
+cdef struct Adam:
+    Matrix p, grad, m, v
+    double lr, beta1, beta2, eps, shrink, correction1, correction2
+
+
+cdef void adam_worker(void* job, Thread* me) noexcept nogil:
+    cdef Adam a = (<Adam*>job)[0]
+    cdef Span mine = share(a.p.cols, me.number, me.count, 16)
+    cdef index i, n
+    cdef vec grad, m, v, update
+    for i from mine.first <= i < mine.first + mine.count by LANES:
+        n = a.p.cols - i
+        grad = load(a.grad.at + i, n)
+        m = splat(a.beta1) * load(a.m.at + i, n) + splat(1 - a.beta1) * grad
+        v = splat(a.beta2) * load(a.v.at + i, n) + splat(1 - a.beta2) * grad * grad
+        update = splat(a.lr / a.correction1) * m / (vsqrt(v * splat(1 / a.correction2)) + splat(a.eps))
+        store(a.p.at + i, splat(a.shrink) * load(a.p.at + i, n) - update, n)
+        store(a.m.at + i, m, n)
+        store(a.v.at + i, v, n)
+
+
+def adam(p, grad, m, v, index step, double lr, double beta1, double beta2, double eps, double shrink, int threads):
+    """One step of Adam on flat arrays, in place. The weights are first multiplied by `shrink`."""
+    cdef index n = len(p)
+    cdef Adam a = Adam(matrix(p, WRITE, 1, n), matrix(grad, READ, 1, n), matrix(m, WRITE, 1, n), matrix(v, WRITE, 1, n),
+                       lr, beta1, beta2, eps, shrink, 1 - beta1 ** <double>step, 1 - beta2 ** <double>step)
+    launch(adam_worker, &a, threads)

@@ -1,0 +1,94 @@
+/* The number type `real`, and `vec`: as many reals as fit in one register of the target instruction set. */
+#include <stdint.h>
+#include <string.h>
+
+#if defined(__AVX512F__)
+enum { VECTOR_BYTES = 64, COLS = 4 }; /* A product's tile is 6 x COLS vectors: about 3/4 of the registers. */
+#define X86(name) TYPED(_mm512_##name)
+#elif defined(__AVX2__)
+enum { VECTOR_BYTES = 32, COLS = 2 };
+#define X86(name) TYPED(_mm256_##name)
+#elif defined(__aarch64__)
+enum { VECTOR_BYTES = 16, COLS = 4 };
+#else
+enum { VECTOR_BYTES = 16, COLS = 2 };
+#endif
+#ifdef X86
+#include <immintrin.h>
+#endif
+
+#ifdef FLOAT64
+typedef double real;
+typedef int64_t bits;
+enum { FRACTION_BITS = 52, EXPONENT_BIAS = 1023 };
+#define TYPED(name) name##_pd
+#else
+typedef float real;
+typedef int32_t bits;
+enum { FRACTION_BITS = 23, EXPONENT_BIAS = 127 };
+#define TYPED(name) name##_ps
+#endif
+
+enum { LANES = VECTOR_BYTES / sizeof(real) };
+typedef real vec __attribute__((vector_size(VECTOR_BYTES), aligned(sizeof(real))));
+typedef bits mask __attribute__((vector_size(VECTOR_BYTES), aligned(sizeof(real))));
+#define INLINE static inline __attribute__((always_inline))
+
+INLINE vec splat(real x) { return x - (vec){0}; }
+INLINE real lane(vec v, int i) { return v[i]; }
+
+/* All ones in the first n lanes, for 0 <= n <= LANES. */
+INLINE mask first(int64_t n) {
+    static const bits edge[32] = {-1, -1, -1, -1, -1, -1, -1, -1, -1, -1, -1, -1, -1, -1, -1, -1};
+    return *(const mask *)(edge + 16 - n);
+}
+
+/* load and store touch the first min(n, LANES) elements only, so rows of any length need no padding. */
+INLINE vec load(const real *p, int64_t n) {
+    if (__builtin_expect(n >= LANES, 1)) return *(const vec *)p;
+#if defined(__AVX512F__)
+    return X86(maskz_loadu)((1u << n) - 1, p);
+#elif defined(__AVX2__)
+    return X86(maskload)(p, (__m256i)first(n));
+#else
+    vec v = {0};
+    for (int i = 0; i < LANES - 1; i++)
+        if (i < n) v[i] = p[i];
+    return v;
+#endif
+}
+
+INLINE void store(real *p, vec v, int64_t n) {
+    if (__builtin_expect(n >= LANES, 1)) {
+        *(vec *)p = v;
+        return;
+    }
+#if defined(__AVX512F__)
+    X86(mask_storeu)(p, (1u << n) - 1, v);
+#else /* AVX2 has a masked store too, but it is microcoded on AMD's cores. */
+    for (int i = 0; i < LANES - 1; i++)
+        if (i < n) p[i] = v[i];
+#endif
+}
+
+INLINE vec choose(mask m, vec a, vec b) { return (vec)((m & (mask)a) | (~m & (mask)b)); }
+INLINE vec keep_first(vec v, int64_t n, vec rest) { return n >= LANES ? v : choose(first(n), v, rest); }
+INLINE vec unless_nonpositive(vec test, vec v) { return choose(test <= 0, splat(0), v); }
+
+/* A NaN in x comes through both of these. */
+#ifdef X86
+INLINE vec at_least(vec x, vec low) { return X86(max)(low, x); }
+INLINE vec at_most(vec x, vec high) { return X86(min)(high, x); }
+INLINE vec vsqrt(vec x) { return X86(sqrt)(x); }
+#else
+INLINE vec at_least(vec x, vec low) { return choose(x < low, low, x); }
+INLINE vec at_most(vec x, vec high) { return choose(x > high, high, x); }
+INLINE vec vsqrt(vec x) {
+    for (int i = 0; i < LANES; i++) x[i] = __builtin_sqrt(x[i]);
+    return x;
+}
+#endif
+
+/* Moves the lowest bits of v into the exponent field. */
+INLINE vec as_exponent(vec v) { return (vec)((mask)v << (int)FRACTION_BITS); }
+INLINE void prefetch(const real *p) { __builtin_prefetch(p); }
