@@ -9,12 +9,12 @@ cdef inline vec reduce_exp(vec x, vec* power) noexcept nogil:
     cdef vec r = x - n * splat(0.693359375) + n * splat(2.1219444005469058e-4)  # ln 2 in two parts; the first is exact
     power[0] = as_exponent(rounded)
 
-    # Taylor's series for (e^r - 1 - r) / r^2, by Horner's rule.
-    cdef int k, degree = 6 if sizeof(real) == 4 else 13
-    cdef vec series = splat(1 / factorial(degree))
-    for k in range(degree - 1, 1, -1):
-        series = series * r + splat(1 / factorial(k))
-    return r + r * r * series
+    # Taylor's series, two terms at a time: half the chain of dependent operations that Horner's rule would be.
+    cdef int k, degree = 6 if sizeof(real) == 4 else 14
+    cdef vec r2 = r * r, series = splat(1 / factorial(degree))
+    for k in range(degree - 2, 0, -2):
+        series = series * r2 + (splat(1 / factorial(k + 1)) * r + splat(1 / factorial(k)))
+    return r + r2 * series
 
 
 cdef inline double factorial(int n) noexcept nogil:

@@ -6,6 +6,7 @@ Each kernel is a `def` that describes a job, and a `nogil` worker that does one 
 `for j from 0 <= j < n by LANES` is range(0, n, LANES), which Cython compiles only for a literal step.
 """
 from libc.stdint cimport int64_t
+from libc.string cimport memset
 
 ctypedef int64_t index
 
@@ -42,5 +43,7 @@ include "linear.pxi"
 # Kernels
 include "cells.pxi"
 include "scan.pxi"
+include "forward.pxi"
+include "backward.pxi"
 include "conv.pxi"
 include "pointwise.pxi"

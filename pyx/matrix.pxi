@@ -8,6 +8,9 @@ cdef struct Matrix:
     index down      # elements from one row to the next
     index across    # and from one column to the next
 
+cdef struct Span:
+    index first, count
+
 cdef struct Integers:
     const index* at
     index count
@@ -37,20 +40,32 @@ cdef inline Matrix cols_of(Matrix m, index first, index count) noexcept nogil:
     return m
 
 
+cdef inline Matrix part_of(Matrix m, Span rows, Span cols) noexcept nogil:
+    return cols_of(rows_of(m, rows.first, rows.count), cols.first, cols.count)
+
+
 cdef inline Matrix transposed(Matrix m) noexcept nogil:
     return Matrix(m.at, m.cols, m.rows, m.across, m.down)
 
 
 cdef void copy(Matrix out, Matrix source) noexcept nogil:
-    """out[...] = source, where out has contiguous rows."""
+    """out[...] = source, where out has contiguous rows. Nothing happens if either is absent."""
     cdef index i, j
-    for i in range(source.rows):
+    for i in range(source.rows if source.at and out.at else 0):
         if source.across == 1:
             for j from 0 <= j < source.cols by LANES:
                 store(row(out, i) + j, load(row(source, i) + j, source.cols - j), source.cols - j)
         else:
             for j in range(source.cols):
                 row(out, i)[j] = row(source, i)[j * source.across]
+
+
+cdef void add(Matrix out, Matrix a, Matrix b) noexcept nogil:
+    """out[...] = a + b, with contiguous rows. An absent b is zeros."""
+    cdef index i, j
+    for i in range(out.rows):
+        for j in range(out.cols):
+            row(out, i)[j] = row(a, i)[j] + row(b, i)[j] if b.at else row(a, i)[j]
 
 
 cdef enum Access:

@@ -1,7 +1,6 @@
 # The rest of a training step: moving rows, the loss, the gradient's norm, Adam.
 
 from libc.math cimport INFINITY, log
-from libc.string cimport memset
 
 cdef struct Rows:
     Matrix out, source

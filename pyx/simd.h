@@ -65,7 +65,9 @@ INLINE void store(real *p, vec v, int64_t n) {
     }
 #if defined(__AVX512F__)
     X86(mask_storeu)(p, (1u << n) - 1, v);
-#else /* AVX2 has a masked store too, but it is microcoded on AMD's cores. */
+#elif defined(__AVX2__)
+    X86(maskstore)(p, (__m256i)first(n), v);
+#else
     for (int i = 0; i < LANES - 1; i++)
         if (i < n) p[i] = v[i];
 #endif

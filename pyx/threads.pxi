@@ -26,9 +26,6 @@ cdef struct Thread:
     Block scratch[12]
     index scratch_count
 
-cdef struct Span:
-    index first, count
-
 ctypedef void (*Worker)(void* job, Thread* me) noexcept nogil
 
 
@@ -67,6 +64,17 @@ cdef real* scratch(Thread* me, index size) noexcept nogil:
     if block.start == NULL:
         me.team.out_of_memory = True
     return <real*>aligned(block)
+
+
+cdef inline Matrix new_matrix(Thread* me, index rows, index cols) noexcept nogil:
+    """In scratch memory, with room to load and store whole vectors to the end of each row."""
+    return cols_of(dense(scratch(me, rows * round_up(cols, LANES)), rows, round_up(cols, LANES)), 0, cols)
+
+
+cdef inline bint all_ready(Thread* me) noexcept nogil:
+    """Whether every thread got its scratch memory. They must agree, or some would wait at a barrier for ever."""
+    barrier(me)
+    return not me.team.out_of_memory
 
 
 cdef inline void barrier(Thread* me) noexcept nogil:

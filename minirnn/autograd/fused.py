@@ -29,13 +29,13 @@ class Fused(Operation):
         raise NotImplementedError
 
     def kernel_forward(self, needs_grad: bool, *inputs: Any) -> tuple[Sequence[Array], Sequence[Array | None]]:
-        """Returns the outputs, and whatever else `kernel_backward` needs."""
+        """Returns the outputs, and whatever else `kernel_backward` needs. That may overlap the first output only."""
         raise NotImplementedError
 
     def kernel_backward(
         self, inputs: list[Any], kept: list[Any], grads: list[Any], needed: list[bool]
     ) -> Sequence[Array | None]:
-        """Returns a new array for each needed input. An output that was not used has a gradient of None."""
+        """Returns new memory for each needed input. An output that was not used has a gradient of None."""
         raise NotImplementedError
 
     def __call__(self, *inputs: Any) -> Sequence[Tensor]:
@@ -51,10 +51,9 @@ class Fused(Operation):
 
     def save(self, inputs: Sequence[Any], outputs: Sequence[Tensor], needed: Sequence[Node | None]) -> list[Any]:
         kept, self.kept = _tensors(self.kept), ()
-        for x in filter(lambda x: x is not None, kept):
-            for out in outputs:
-                if np.may_share_memory(x.array, out.array):
-                    x.buffer = out.buffer  # so that an edit of the output is noticed
+        for x in kept:
+            if x is not None and np.may_share_memory(x.array, outputs[0].array):
+                x.buffer = outputs[0].buffer  # so that an edit of the output is noticed
         return [None if x is None else Saved(x) for x in (*inputs, *kept)]
 
     def backward(self, saved: list[Any], grads: list[Tensor | None], needed: list[bool]) -> Sequence[Tensor | None]:

@@ -15,13 +15,13 @@ if TYPE_CHECKING:
     from minirnn.autograd.tensor import Tensor
 
 
-def _as_matrix(x: Any) -> Any:
+def as_matrix(x: Any) -> Any:
     """(..., N) as (rows, N), for an array or a tensor."""
     return x if x.ndim == 2 else x.reshape(math.prod(x.shape[:-1]), x.shape[-1])
 
 
 def _linear(x: Array, weight: Array, bias: Array | None) -> Array:
-    return kernels.basics(x).matmul(_as_matrix(x), weight.T, bias).reshape(*x.shape[:-1], len(weight))
+    return kernels.basics(x).matmul(as_matrix(x), weight.T, bias).reshape(*x.shape[:-1], len(weight))
 
 
 def _product(a: Array, b: Array) -> Any:
@@ -43,7 +43,7 @@ _matmul = Op("matmul", _product,
              lambda grad, _out, a, _b: _matmul(a.mT, grad))
 _linear_op = Op("linear", _linear,
                 lambda grad, _out, _x, weight, _bias: _linear_op(grad, weight.mT, None),
-                lambda grad, _out, x, _weight, _bias: _matmul(_as_matrix(grad).mT, _as_matrix(x)),
+                lambda grad, _out, x, _weight, _bias: _matmul(as_matrix(grad).mT, as_matrix(x)),
                 lambda grad, _out, _x, _weight, _bias: grad)
 # fmt: on
 

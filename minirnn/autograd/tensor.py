@@ -234,6 +234,10 @@ class Tensor:
         dtype = dtypes.target_type(*targets, dtype, device)
         return self if dtype is None or dtype == self.dtype else pointwise.cast(self, dtype)
 
+    def new_zeros(self, *size: shapes.Sizes) -> Tensor:
+        """Zeros with this tensor's type and device."""
+        return Tensor(np.zeros(shapes.as_shape(size), self.array.dtype))
+
     def float(self) -> Tensor:
         return self.to(dtypes.float32)
 

@@ -41,6 +41,9 @@ def contiguous(x: Array) -> Array:
 def matmul(a: Array, b: Array, start: Array | None = None, out: Array | None = None) -> Array:
     (M, K), N = a.shape, b.shape[1]
     out = empty((M, N), a) if out is None else out
+    if N <= 4 and K >= 64 and M >= 64 and a.strides[0] == a.itemsize:  # the transposed product fills its vectors
+        out[...] = matmul(b.T, a.T).T if start is None else start + matmul(b.T, a.T).T
+        return out
     extension(a.dtype).matmul(out, _unit_stride(start), a, b, threads_for((M + 8) * K * N))
     return out
 

@@ -6,7 +6,6 @@ from typing import Any
 
 import numpy as np
 
-from minirnn.autograd.creation import zeros
 from minirnn.autograd.fused import Fused
 from minirnn.autograd.products import linear
 from minirnn.autograd.shapes import cat
@@ -34,7 +33,7 @@ class Convolution(Fused):
         x, weight, bias = inputs
         K, span = weight.shape[2], (self.frames - 1) * self.stride + 1
         right = max(0, span + (K - 1) * self.dilation - self.left - len(x))
-        x = cat([zeros(self.left, *x.shape[1:], dtype=x.dtype), x, zeros(right, *x.shape[1:], dtype=x.dtype)])
+        x = cat([x.new_zeros(self.left, *x.shape[1:]), x, x.new_zeros(right, *x.shape[1:])])
         ys: list[Any] = [
             sum(linear(x_g[k * self.dilation :: self.stride][: self.frames], w_g[:, :, k]) for k in range(K))
             for x_g, w_g in zip(x.chunk(self.groups, 2), weight.chunk(self.groups), strict=True)

@@ -16,12 +16,18 @@ import numpy as np
 
 from minirnn import kernels
 from minirnn.autograd.operation import Op
+from minirnn.autograd.products import as_matrix
 from minirnn.autograd.tensor import Tensor
-from minirnn.kernels.interface import Array
+from minirnn.kernels.interface import Array, Shape
+
+
+def _reorder(x: Array, ids: Array, back: Array, leading: Shape) -> Array:
+    return kernels.basics(x).take_rows(as_matrix(x), ids).reshape(*leading, x.shape[-1])
+
 
 # fmt: off
-reorder: Op = Op("reorder", lambda x, ids, _back: kernels.basics(x).take_rows(x, ids),
-                 lambda grad, _out, _x, ids, back: reorder(grad, back, ids))
+reorder: Op = Op("reorder", _reorder,
+                 lambda grad, _out, _x, ids, back, _leading: reorder(grad, back, ids, _x.shape[:-1]))
 # fmt: on
 
 
@@ -33,17 +39,20 @@ def inverse(ids: Array, count: int) -> Array:
 
 
 class Order(NamedTuple):
-    """Some rows of a matrix, in another order. With no ids, all of them as they are."""
+    """Some rows of a tensor of shape (..., width), in another order. With no ids, all of them as they are."""
 
     ids: Array | None = None
     back: Array | None = None
 
     def take(self, x: Tensor) -> Tensor:
-        return x if self.ids is None else reorder(x, self.ids, self.back)
+        return x if self.ids is None else reorder(x, self.ids, self.back, self.ids.shape)
 
-    def put_back(self, y: Tensor) -> Tensor:
-        """Rows that were left out are zeros."""
-        return y if self.ids is None else reorder(y, self.back, self.ids)
+    def put_back(self, y: Tensor, leading: Shape) -> Tensor:
+        """In the shape (*leading, width) that they were taken from. Rows that were left out are zeros."""
+        return y if self.ids is None else reorder(y, self.back, self.ids, leading)
+
+
+AS_THEY_ARE = Order()
 
 
 class Batch:
@@ -52,7 +61,7 @@ class Batch:
     def __init__(self, T: int, B: int, batch_first: bool = False, lengths: Any = None) -> None:
         self.T, self.B, self.batch_first, self.rows = T, B, batch_first, T * B
         self.lengths: Array | None = None  # longest first
-        self.by_length = Order()  # of the sequences
+        self.by_length = AS_THEY_ARE  # of the sequences
         self.step_starts: Array | None = None  # for an input that is packed already
         self.steps = T if B else 0
         if lengths is not None:
@@ -66,14 +75,14 @@ class Batch:
         B = int(sizes.max(initial=0))
         batch = cls(len(sizes), B, lengths=_counts_above(sizes, np.arange(B)))
         batch.rows, batch.step_starts = int(sizes.sum()), sizes.cumsum() - sizes
-        batch.by_length = Order() if sorted_ids is None else Order(sorted_ids, inverse(sorted_ids, B))
+        batch.by_length = AS_THEY_ARE if sorted_ids is None else Order(sorted_ids, inverse(sorted_ids, B))
         return batch
 
     def sizes(self, start: int = 0, stop: int | None = None) -> Array:
         """How many sequences reach each step."""
         stop = self.steps if stop is None else min(stop, self.steps)
         if self.lengths is None:
-            return np.full(stop - start, self.B)
+            return np.array([self.B]).repeat(stop - start)
         return _counts_above(self.lengths, np.arange(start, stop))
 
     def row_ids(self, sizes: Array, reverse: bool, start: int = 0) -> Array:
@@ -94,7 +103,7 @@ class Batch:
 
     def order(self, sizes: Array, reverse: bool) -> Order:
         if self.is_packed(reverse):
-            return Order()
+            return AS_THEY_ARE
         ids = self.row_ids(sizes, reverse)
         return Order(ids, inverse(ids, self.rows))
 

@@ -84,10 +84,9 @@ class RNNBase(RecurrentStack):
         self.bias = bias
         self.state_sizes = dict.fromkeys(CELLS[self.cell].state_names, hidden_size)
         self.state_sizes["h"] = self.proj_size or hidden_size
-        self._suffixes = [f"_l{n}{way}" for n in range(num_layers) for way in ["", "_reverse"][: len(self.directions)]]
-        self._shapes = {
-            name + suffix: shape for k, suffix in enumerate(self._suffixes) for name, shape in self._shapes_of(k)
-        }
+        suffixes = [f"_l{n}{way}" for n in range(num_layers) for way in ["", "_reverse"][: len(self.directions)]]
+        self._shapes = {name + end: shape for k, end in enumerate(suffixes) for name, shape in self._shapes_of(k)}
+        self._names = [[n + end if n + end in self._shapes else None for n in WEIGHT_NAMES] for end in suffixes]
         if _flat is None:
             vars(self).update({n: new_parameter(shape, hidden_size, device, dtype) for n, shape in self._shapes.items()})
         else:  # F.rnn: the weights are views of one vector, and their gradients flow into it
@@ -105,12 +104,10 @@ class RNNBase(RecurrentStack):
 
     def weights(self, k: int) -> list[Any]:
         """The six `Weights` of one layer and direction, read afresh so that no copy can go stale."""
-        found = []
-        for name in (name + self._suffixes[k] for name in WEIGHT_NAMES):
-            weight = getattr(self, name) if name in self._shapes else None
-            if name in self._shapes and getattr(weight, "shape", None) != self._shapes[name]:
-                raise RuntimeError(f"Expected {name} of shape {self._shapes[name]}, got {getattr(weight, 'shape', None)}.")
-            found.append(weight)
+        found = [name and getattr(self, name) for name in self._names[k]]
+        for name, weight in zip(self._names[k], found, strict=True):
+            if name and (shape := getattr(weight, "shape", None)) != self._shapes[name]:
+                raise RuntimeError(f"Expected {name} of shape {self._shapes[name]}, got {shape}.")
         return found
 
     def scan(self, k: int, x: Tensor, state: State, sizes: Array) -> Sequence[Tensor]:
@@ -187,9 +184,9 @@ class LSTM(RNNBase):
             raise ValueError("Expected bias=True, since forget_bias is set.")
         self.proj_size, self.peepholes, self.cell = proj_size, peepholes, "peephole" if peepholes else "lstm"
         super().__init__(input_size, hidden_size, num_layers, bias, batch_first, dropout, bidirectional, **kwargs)
-        for suffix in self._suffixes if forget_bias is not None else []:
-            constant_(getattr(self, f"bias_ih{suffix}").chunk(4)[1], forget_bias)
-            constant_(getattr(self, f"bias_hh{suffix}").chunk(4)[1], 0)
+        for name in self._shapes:
+            if forget_bias is not None and name.startswith("bias"):
+                constant_(getattr(self, name).chunk(4)[1], forget_bias if name.startswith("bias_ih") else 0)
 
     def extra_repr(self) -> str:
         return self._describe_stack(bias=True, proj_size=0, peepholes=False)

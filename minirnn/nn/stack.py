@@ -4,10 +4,10 @@ import warnings
 from collections.abc import Sequence
 from typing import Any
 
-from minirnn.autograd.creation import zeros
-from minirnn.autograd.indexing import take_rows
+import numpy as np
+
 from minirnn.autograd.mode import is_grad_enabled
-from minirnn.autograd.shapes import cat, stack
+from minirnn.autograd.shapes import cat
 from minirnn.autograd.tensor import Tensor
 from minirnn.kernels.interface import Array
 from minirnn.nn.cells.cell import State, bare, check_input, checked_state
@@ -42,11 +42,7 @@ class RecurrentStack(Module):
             warnings.warn("Dropout acts between layers, so with num_layers=1 it does nothing.", stacklevel=3)
         self.input_size, self.hidden_size, self.num_layers = input_size, hidden_size, num_layers
         self.batch_first, self.dropout, self.bidirectional, self.reverse = batch_first, dropout, bidirectional, reverse
-
-    @property
-    def directions(self) -> tuple[bool, ...]:
-        """For each direction, whether it runs in reverse."""
-        return (False, True) if self.bidirectional else (self.reverse,)
+        self.directions = (False, True) if bidirectional else (reverse,)  # whether each runs in reverse
 
     @property
     def output_size(self) -> int:
@@ -63,26 +59,21 @@ class RecurrentStack(Module):
         The input is (T, B, I), or (B, T, I) with batch_first, or (T, I), or a PackedSequence.
         Each state is (layers * directions, B, H). Past a sequence's length, the output is zero.
         """
-        x, batch = self._as_rows(input, lengths)
-        unbatched = isinstance(input, Tensor) and input.ndim == 2
-        leading = {"layers": self.num_layers * len(self.directions)} | ({} if unbatched else {"batch": batch.B})
-        if hx is None:
-            initial = [[zeros(batch.B, n, dtype=x.dtype) for n in self.state_sizes.values()]] * leading["layers"]
-        else:
-            hint = " batch_first does not apply to states." * self.batch_first
-            state = checked_state(hx, self.state_sizes, leading, x, hint)
-            pick = [(k, None) if unbatched else k for k in range(leading["layers"])]
-            initial = [[batch.by_length.take(s[k]) for s in state] for k in pick]
+        x, batch = self._checked(input, lengths)
+        count = self.num_layers * len(self.directions)
+        leading = {"layers": count} if x is input and x.ndim == 2 else {"layers": count, "batch": batch.B}
+        hint = " batch_first does not apply to states." if self.batch_first else ""
+        state = checked_state(hx, self.state_sizes, leading, x, hint)
+        each = [state] if count == 1 else [[s[k : k + 1] for s in state] for k in range(count)]
 
-        y, final = self._run(x, initial, batch)
+        long = not is_grad_enabled() and batch.rows * (self.input_size + self.hidden_size) > STREAM_SIZE
+        y, final = (self._stream if long else self._run)(x, [[batch.by_length.take(s) for s in k] for k in each], batch)
 
-        join = cat if unbatched else stack
-        state = [join([batch.by_length.put_back(s) for s in parts]) for parts in zip(*final, strict=True)]
-        if isinstance(input, PackedSequence):
-            return input._replace(data=y), bare(state)
-        return y.reshape(*input.shape[:-1], y.shape[1]), bare(state)
+        each = [[batch.by_length.put_back(s, (1, *state[0].shape[1:-1])) for s in k] for k in final]
+        state = each[0] if count == 1 else [cat(parts) for parts in zip(*each, strict=True)]
+        return input._replace(data=y) if isinstance(input, PackedSequence) else y, bare(state)
 
-    def _as_rows(self, input: Tensor | PackedSequence, lengths: Any) -> tuple[Tensor, Batch]:
+    def _checked(self, input: Tensor | PackedSequence, lengths: Any) -> tuple[Tensor, Batch]:
         if isinstance(input, PackedSequence):
             if lengths is not None:
                 raise ValueError("Expected a PackedSequence or lengths, got both: a PackedSequence has its lengths.")
@@ -90,40 +81,35 @@ class RecurrentStack(Module):
             return input.data, input.batch()
         check_input(input, self.input_size, {2: "(T, I)", 3: "(B, T, I)" if self.batch_first else "(T, B, I)"})
         T, B = (len(input), 1) if input.ndim == 2 else input.shape[1::-1] if self.batch_first else input.shape[:2]
-        return input.reshape(T * B, self.input_size), Batch(T, B, self.batch_first, lengths)
+        return input, Batch(T, B, self.batch_first, lengths)
 
-    def _run(self, x: Tensor, initial: list[list[Tensor]], batch: Batch) -> tuple[Tensor, list[State]]:
-        if not is_grad_enabled() and len(x) * (self.input_size + self.hidden_size) > STREAM_SIZE:
-            return self._stream(x, initial, batch)
+    def _run(self, x: Tensor, states: list[list[Tensor]], batch: Batch) -> tuple[Tensor, list[list[Tensor]]]:
         sizes = batch.sizes()
         orders = [batch.order(sizes, reverse) for reverse in self.directions]
-        final: list[State] = []
         for layer in range(self.num_layers):
             x = dropout(x, self.dropout, self.training) if layer else x
             ys = []
             for k, order in enumerate(orders, layer * len(orders)):
-                y, *state = self.scan(k, order.take(x), initial[k], sizes)
-                ys.append(order.put_back(y))
-                final.append(state)
-            x = cat(ys, 1) if self.bidirectional else ys[0]
-        return x, final
+                y, *states[k] = self.scan(k, order.take(x), states[k], sizes)
+                ys.append(order.put_back(y, x.shape[:-1]))
+            x = cat(ys, -1) if self.bidirectional else ys[0]
+        return x, states
 
-    def _stream(self, x: Tensor, initial: list[list[Tensor]], batch: Batch) -> tuple[Tensor, list[State]]:
+    def _stream(self, x: Tensor, states: list[list[Tensor]], batch: Batch) -> tuple[Tensor, list[list[Tensor]]]:
         """`_run`, a few steps at a time and straight into the output, so that it needs little other memory."""
-        P, steps = self.output_size, STREAM_SIZE // batch.B // (x.shape[1] + self.hidden_size) + 1
-        final: list[State] = list(initial)
+        D, P, leading = len(self.directions), self.output_size, x.shape[:-1]
+        steps = 1 + STREAM_SIZE // 2 // batch.B // (self.input_size + self.hidden_size + 16)
         for layer in range(self.num_layers):
             x = dropout(x, self.dropout, self.training) if layer else x
-            y = x if layer and not self.bidirectional else zeros(len(x), len(self.directions) * P, dtype=x.dtype)
-            for direction, reverse in enumerate(self.directions):
-                k = layer * len(self.directions) + direction
-                for start in range(0, batch.steps, steps):
+            y = x if layer and D == 1 else x.new_zeros(*leading, D * P)  # one direction can overwrite its input
+            for d, reverse in enumerate(self.directions):
+                k = layer * D + d
+                for start in range(0, batch.steps or 1, steps):
                     sizes = batch.sizes(start, start + steps)
-                    ids = batch.row_ids(sizes, reverse, start)
-                    part, *final[k] = self.scan(k, take_rows(x, ids), final[k], sizes)
-                    y[ids, direction * P : (direction + 1) * P] = part
+                    rows = np.unravel_index(batch.row_ids(sizes, reverse, start), leading)
+                    y[(*rows, slice(d * P, d * P + P))], *states[k] = self.scan(k, x[rows], states[k], sizes)
             x = y
-        return x, final
+        return x, states
 
     def _describe_stack(self, **more: Any) -> str:
         defaults = {"num_layers": 1, "batch_first": False, "dropout": 0, "bidirectional": False, "reverse": False}

@@ -3,7 +3,6 @@
 from collections.abc import Callable, Sequence
 from typing import Any, ClassVar
 
-from minirnn.autograd.creation import zeros
 from minirnn.autograd.products import same_dtype
 from minirnn.autograd.tensor import Tensor
 from minirnn.nn.module import Module, check_sizes
@@ -86,6 +85,6 @@ def checked_state(given: Any, sizes: dict[str, int], leading: dict[str, int], x:
         if part is not None and part.shape != shape:
             expected = ", ".join(f"{label}={n}" for label, n in {**leading, "hidden": size}.items())
             raise RuntimeError(f"Expected {name}0 of shape ({expected}), got {part.shape}.{hint}")
-        same_dtype(x, part)
-        state.append(zeros(shape, dtype=x.dtype) if part is None else part)
+        state.append(x.new_zeros(*shape) if part is None else part)
+    same_dtype(x, *state)
     return state

@@ -62,7 +62,7 @@ def pad_packed_sequence(
     if packed.by_length.ids is not None:
         padded.by_length = packed.by_length  # sequences of one length could have been packed in any order
     order = padded.order(padded.sizes(), reverse=False)
-    rows = order.put_back(data.reshape(len(data), -1))
+    rows = order.put_back(data.reshape(len(data), -1), (T * B,))
     if padding_value != 0:
         rows = where(tensor(order.back)[:, None] < 0, tensor(padding_value, dtype=data.dtype), rows)
     lengths = packed.lengths[padded.by_length.back]

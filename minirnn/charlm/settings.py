@@ -1,0 +1,58 @@
+"""A run's settings. The command's options and the checkpoint's record are both made from this one list."""
+
+import math
+from dataclasses import dataclass, field, fields
+from typing import Any
+
+MODELS = ("lstm", "gru", "rnn", "tcn")
+MOST_NUMBERS = 250_000_000  # in the weights or in one batch's activations: training takes several GB at this size
+
+# Where another model needs other defaults than the LSTM's.
+OWN_DEFAULTS: dict[str, dict[str, Any]] = {
+    "rnn": {"lr": 3e-3},
+    "tcn": {"hidden": 96, "layers": 3, "seq_len": 128, "batch_size": 8, "lr": 4e-3},
+}
+
+
+def option(default: Any, meaning: str, least: float = 1, most: float = math.inf) -> Any:
+    return field(default=default, metadata={"help": meaning, "least": least, "most": most})
+
+
+@dataclass(frozen=True)
+class Settings:
+    model: str = option("lstm", ", ".join(MODELS))
+    embedding: int = option(32, "width of a character's vector")
+    hidden: int = option(256, "units in each layer")
+    layers: int = option(1, "layers, or levels of a TCN", most=100)
+    dropout: float = option(0.0, "chance of dropping each layer's output", least=0, most=0.99)
+    steps: int = option(3000, "updates of the weights")
+    batch_size: int = option(32, "streams of text read side by side")
+    seq_len: int = option(32, "steps that a gradient flows back through")
+    lr: float = option(6e-3, "AdamW's learning rate, held for half the steps and then lowered to 0", least=0)
+    weight_decay: float = option(0.05, "AdamW's weight decay", least=0)
+    clip: float = option(1.0, "largest norm of the gradient", least=1e-12)
+    seed: int = option(0, "for the initial weights, dropout and the sample", least=0)
+
+    def __post_init__(self) -> None:
+        if self.model not in MODELS:
+            raise ValueError(f"Expected the model to be one of {', '.join(MODELS)}, got {self.model!r}.")
+        for setting in fields(self)[1:]:
+            value, least, most = getattr(self, setting.name), setting.metadata["least"], setting.metadata["most"]
+            if type(value) not in (int, setting.type) or not least <= value <= most:
+                allowed = f"at least {least}" if most == math.inf else f"from {least} to {most}"
+                raise ValueError(f"Expected {setting.name.replace('_', '-')} to be {allowed}, got {value!r}.")
+        if self.model == "tcn" and self.layers > 10:
+            raise ValueError(f"Expected at most 10 levels, which see 4,093 characters, got {self.layers}.")
+
+    @classmethod
+    def for_model(cls, model: str = "lstm", **given: Any) -> "Settings":
+        return cls(model, **OWN_DEFAULTS.get(model, {}) | given)
+
+    def fewest_weights(self, characters: int) -> int:
+        """A lower bound, known before anything is allocated. The true count is up to eight times this."""
+        return (self.layers * self.hidden + self.embedding + characters) * self.hidden + characters * self.embedding
+
+    def check_size(self, characters: int) -> None:
+        activations = self.batch_size * self.seq_len * (self.layers * self.hidden + self.embedding + characters)
+        if 8 * self.fewest_weights(characters) > 2 * MOST_NUMBERS or activations > MOST_NUMBERS:
+            raise ValueError("These sizes need more than about 8 GB. Lower hidden, layers, batch-size or seq-len.")

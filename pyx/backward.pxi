@@ -1,0 +1,112 @@
+# The scan backward in time: at each step, the cell's gradients and then one product.
+
+cdef enum:
+    SUMS = 11  # sums over all rows, for each unit: db_ih from 0, the GRU's db_hh from 4, and dw_ch from 8
+
+
+def scan_backward(cell, sizes, weights, y, kept, h_prev, dy, dh, dc, dxw, dhw, dh_total, m, sums,
+                  bint needs_dh, int threads, int unit_parts):
+    """Fills dxw, dhw and sums, and moves dh and dc back to the start of the block."""
+    cdef Scan s = describe(cell, sizes, weights, y, kept, len(dh), unit_parts)
+    s.h_prev, s.dy = matrix(h_prev, READ, s.N, s.P), matrix(dy, READ, s.N, s.P)
+    s.dh, s.dc = matrix(dh, WRITE, s.B, s.P), matrix(dc, WRITE, s.B, s.H)
+    s.dxw, s.dhw = matrix(dxw, WRITE, s.N, s.w_hh.rows), matrix(dhw, WRITE, s.N, s.w_hh.rows)
+    s.dh_total, s.m = matrix(dh_total, WRITE, s.N, s.P), matrix(m, WRITE, s.N, s.H)
+    s.sums, s.needs_dh = matrix(sums, WRITE, threads, SUMS * s.H), needs_dh
+    launch(backward_worker, &s, threads)
+
+
+cdef void backward_worker(void* job, Thread* me) noexcept nogil:
+    cdef Scan* s = <Scan*>job
+    cdef Share mine = my_share(s, me)
+    cdef index B = mine.sequences.count
+    cdef Linear w_hh = new_linear(me, transposed(s.w_hh), absent(), 1, mine.outputs, s.N)
+    cdef Linear w_hr
+    cdef Matrix dm
+    if s.w_hr.at:
+        w_hr, dm = new_linear(me, transposed(s.w_hr), absent(), 1, mine.units, s.N), new_matrix(me, B, mine.units.count)
+    cdef Matrix dh = new_matrix(me, B, mine.outputs.count), dc = new_matrix(me, B, mine.units.count)
+    cdef Matrix sums = new_matrix(me, SUMS, mine.units.count)
+    if not all_ready(me):
+        return
+    copy(dh, part_of(s.dh, mine.sequences, mine.outputs))
+    copy(dc, part_of(s.dc, mine.sequences, mine.units))
+    memset(sums.at, 0, SUMS * sums.down * sizeof(real))
+
+    cdef Matrix dy
+    cdef index t, n, r = s.N + mine.sequences.first
+    for t in range(s.sizes.count - 1, -1, -1):
+        n, r = running(s, mine.sequences, t), r - s.sizes.at[t]
+        dy = part_of(s.dy, Span(r, n), mine.outputs)
+        if s.w_hr.at:  # h = m @ W_hr.T, so the cell's dh is dm = dh @ W_hr
+            add(part_of(s.dh_total, Span(r, n), mine.outputs), dh, dy)
+            exchange(me, &mine)
+            linear(rows_of(dm, 0, n), absent(), rows_of(s.dh_total, r, n), &w_hr)
+            backward_cells(s, &mine, r, rows_of(dm, 0, n), absent(), dc, sums)
+        else:
+            backward_cells(s, &mine, r, rows_of(dh, 0, n), dy, dc, sums)
+        exchange(me, &mine)
+        if t > 0 or s.needs_dh:  # the step before gets dh = dhw @ W_hh, and in the GRU a direct part too
+            linear(rows_of(dh, 0, n), dh if s.cell == GRU else absent(), rows_of(s.dhw, r, n), &w_hh)
+
+    copy(part_of(s.dh, mine.sequences, mine.outputs), dh)
+    copy(part_of(s.dc, mine.sequences, mine.units), dc)
+    copy(cols_of(dense(row(s.sums, me.number), SUMS, s.H), mine.units.first, mine.units.count), sums)
+
+
+cdef inline void accumulate(real* total, vec v) noexcept nogil:
+    store(total, load(total, LANES) + v, LANES)
+
+
+cdef inline void backward_rows(Cell cell, Scan* s, Share* mine, index r, Matrix dh, Matrix dy, Matrix dc,
+                               Matrix sums) noexcept nogil:
+    """One step back for this thread's sequences and units."""
+    cdef index b, j, u, n, g, H = s.H, first = mine.units.first, width = mine.width
+    cdef Matrix kept = s.kept, dxw = s.dxw, dhw = s.dhw
+    cdef Step step
+    for b in range(dh.rows):
+        for j from 0 <= j < width by LANES:
+            u, n = first + j, H - first - j
+            step.dh = load(row(dh, b) + j, LANES)
+            if dy.at:
+                step.dh += load(row(dy, b) + j, n)  # from the next step, plus from the layer above
+            for g in range(kept_count(cell)):
+                step.kept[g] = load(row(kept, r + b) + g * H + u, n)
+            if has_c(cell):
+                step.dc = load(row(dc, b) + j, LANES)
+            elif cell == GRU:
+                step.h_prev = load(row(s.h_prev, r + b) + u, n)
+            else:
+                step.h = load(row(s.y, r + b) + u, n)
+            for g in range(3 if cell == PEEPHOLE else 0):
+                step.peephole[g] = load(s.w_ch.at + g * H + u, n)
+
+            cell_backward(cell, &step)
+
+            for g in range(gate_count(cell)):
+                store(row(dxw, r + b) + g * H + u, step.dxw[g], n)
+                accumulate(row(sums, g) + j, step.dxw[g])
+                if cell == GRU:
+                    store(row(dhw, r + b) + g * H + u, step.dhw[g], n)
+                    accumulate(row(sums, 4 + g) + j, step.dhw[g])
+            if cell == GRU:
+                store(row(dh, b) + j, step.dh, LANES)
+            if has_c(cell):
+                store(row(dc, b) + j, step.dc, LANES)
+                if s.m.at:
+                    store(row(s.m, r + b) + u, step.h, n)
+            for g in range(3 if cell == PEEPHOLE else 0):
+                accumulate(row(sums, 8 + g) + j, step.dpeephole[g])
+
+
+cdef void backward_cells(Scan* s, Share* mine, index r, Matrix dh, Matrix dy, Matrix dc, Matrix sums) noexcept nogil:
+    if s.cell == TANH:
+        backward_rows(TANH, s, mine, r, dh, dy, dc, sums)
+    elif s.cell == RELU:
+        backward_rows(RELU, s, mine, r, dh, dy, dc, sums)
+    elif s.cell == GRU:
+        backward_rows(GRU, s, mine, r, dh, dy, dc, sums)
+    elif s.cell == LSTM:
+        backward_rows(LSTM, s, mine, r, dh, dy, dc, sums)
+    elif s.cell == PEEPHOLE:
+        backward_rows(PEEPHOLE, s, mine, r, dh, dy, dc, sums)

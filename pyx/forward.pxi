@@ -1,0 +1,106 @@
+# The scan forward in time: at each step, one product and then the cell.
+
+cdef enum:
+    HOISTED_ROWS = 48  # W_ih x is computed ahead for this many rows: a large product, with a result that stays in cache
+
+
+def scan_forward(cell, sizes, weights, y, kept, x, h, c, m, int threads, int unit_parts):
+    """Fills y and kept, and moves h and c on to the end of the block."""
+    cdef Scan s = describe(cell, sizes, weights, y, kept, len(h), unit_parts)
+    s.x = matrix(x, STRIDED, s.N, s.w_ih.cols)
+    s.h, s.c, s.m = matrix(h, WRITE, s.B, s.P), matrix(c, WRITE, s.B, s.H), matrix(m, WRITE, s.B, s.H)
+    launch(forward_worker, &s, threads)
+
+
+cdef void forward_worker(void* job, Thread* me) noexcept nogil:
+    cdef Scan* s = <Scan*>job
+    cdef Share mine = my_share(s, me)
+    cdef index G = gate_count(s.cell), b0 = mine.sequences.first, B = mine.sequences.count
+    cdef index room = max(B, HOISTED_ROWS)
+    cdef Linear w_ih = new_linear(me, s.w_ih, s.b_ih, G, mine.units, s.N)
+    cdef Linear w_hh = new_linear(me, s.w_hh, s.b_hh, G, mine.units, s.N)
+    cdef Linear w_hr
+    if s.w_hr.at:
+        w_hr = new_linear(me, s.w_hr, absent(), 1, mine.outputs, s.N)
+    cdef Matrix x = new_matrix(me, room, s.x.cols), xw = new_matrix(me, room, G * mine.width)
+    cdef Matrix hw = new_matrix(me, B, G * mine.width), c = new_matrix(me, B, mine.units.count)
+    if not all_ready(me):
+        return
+    copy(c, part_of(s.c, mine.sequences, mine.units))
+
+    cdef Matrix h, h_prev = rows_of(s.h, b0, B), ahead = rows_of(xw, 0, 0)
+    cdef index t, n, r = b0  # r is the packed row of this thread's first sequence
+    for t in range(s.sizes.count):
+        n = running(s, mine.sequences, t)
+        h = rows_of(s.y, r, n)
+        if n > ahead.rows:
+            ahead = rows_of(xw, 0, gather_inputs(s, mine.sequences, t, r, x))
+            linear(ahead, w_ih.bias, x, &w_ih)
+        linear(rows_of(hw, 0, n), w_hh.bias, h_prev, &w_hh)
+        forward_cells(s, &mine, r, ahead, hw, h_prev, c, rows_of(s.m, b0, n) if s.w_hr.at else h)
+        exchange(me, &mine)
+        if s.w_hr.at:
+            linear(cols_of(h, mine.outputs.first, mine.outputs.count), absent(), rows_of(s.m, b0, n), &w_hr)
+            exchange(me, &mine)
+        keep_final_h(s, &mine, h, running(s, mine.sequences, t + 1))
+        h_prev, ahead, r = h, rows_of(ahead, n, ahead.rows - n), r + s.sizes.at[t]
+    copy(part_of(s.c, mine.sequences, mine.units), c)
+
+
+cdef index gather_inputs(Scan* s, Span sequences, index t, index r, Matrix x) noexcept nogil:
+    """Fills x with these sequences' inputs for as many whole steps from t as fit. Returns the number of rows."""
+    cdef index rows = 0, n = running(s, sequences, t)
+    while 0 < n <= x.rows - rows:
+        copy(rows_of(x, rows, n), rows_of(s.x, r, n))
+        rows, r, n, t = rows + n, r + s.sizes.at[t], running(s, sequences, t + 1), t + 1
+    return rows
+
+
+cdef inline void keep_final_h(Scan* s, Share* mine, Matrix h, index continuing) noexcept nogil:
+    cdef Span ended = Span(continuing, h.rows - continuing)
+    if ended.count:
+        copy(part_of(rows_of(s.h, mine.sequences.first, h.rows), ended, mine.outputs), part_of(h, ended, mine.outputs))
+
+
+cdef inline void forward_rows(Cell cell, Scan* s, Share* mine, index r, Matrix xw, Matrix hw, Matrix h_prev, Matrix c,
+                              Matrix h) noexcept nogil:
+    """One step of this thread's sequences and units: load, apply the cell, store."""
+    cdef index b, j, u, n, g, H = s.H, first = mine.units.first, width = mine.width
+    cdef Matrix kept = rows_of(s.kept, r, h.rows)
+    cdef Step step
+    for b in range(h.rows):
+        for j from 0 <= j < width by LANES:  # j counts units in the thread's own arrays, and u in the shared ones
+            u, n = first + j, H - first - j
+            for g in range(gate_count(cell)):
+                step.xw[g] = load(row(xw, b) + g * width + j, LANES)
+                step.hw[g] = load(row(hw, b) + g * width + j, LANES)
+            if cell == GRU:
+                step.h_prev = load(row(h_prev, b) + u, n)
+            if has_c(cell):
+                step.c = load(row(c, b) + j, LANES)
+            for g in range(3 if cell == PEEPHOLE else 0):
+                step.peephole[g] = load(s.w_ch.at + g * H + u, n)
+
+            cell_forward(cell, &step)
+
+            store(row(h, b) + u, step.h, n)
+            if has_c(cell):
+                store(row(c, b) + j, step.c, LANES)
+            if kept.at:
+                for g in range(kept_count(cell)):
+                    store(row(kept, b) + g * H + u, step.kept[g], n)
+
+
+cdef void forward_cells(Scan* s, Share* mine, index r, Matrix xw, Matrix hw, Matrix h_prev, Matrix c,
+                        Matrix h) noexcept nogil:
+    """Has the compiler make a copy of the loop for each cell."""
+    if s.cell == TANH:
+        forward_rows(TANH, s, mine, r, xw, hw, h_prev, c, h)
+    elif s.cell == RELU:
+        forward_rows(RELU, s, mine, r, xw, hw, h_prev, c, h)
+    elif s.cell == GRU:
+        forward_rows(GRU, s, mine, r, xw, hw, h_prev, c, h)
+    elif s.cell == LSTM:
+        forward_rows(LSTM, s, mine, r, xw, hw, h_prev, c, h)
+    elif s.cell == PEEPHOLE:
+        forward_rows(PEEPHOLE, s, mine, r, xw, hw, h_prev, c, h)
