@@ -21,10 +21,8 @@ cdef void backward_worker(void* job, Thread* me) noexcept nogil:
     cdef Share mine = my_share(s, me)
     cdef index B = mine.sequences.count
     cdef Linear w_hh = new_linear(me, transposed(s.w_hh), absent(), 1, mine.outputs, s.N)
-    cdef Linear w_hr
-    cdef Matrix dm
-    if s.w_hr.at:
-        w_hr, dm = new_linear(me, transposed(s.w_hr), absent(), 1, mine.units, s.N), new_matrix(me, B, mine.units.count)
+    cdef Linear w_hr = new_linear(me, transposed(s.w_hr), absent(), 1, mine.units, s.N)
+    cdef Matrix dm = new_matrix(me, B if s.w_hr.at else 0, mine.units.count)
     cdef Matrix dh = new_matrix(me, B, mine.outputs.count), dc = new_matrix(me, B, mine.units.count)
     cdef Matrix sums = new_matrix(me, SUMS, mine.units.count)
     if not all_ready(me):

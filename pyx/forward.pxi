@@ -19,9 +19,7 @@ cdef void forward_worker(void* job, Thread* me) noexcept nogil:
     cdef index room = max(B, HOISTED_ROWS)
     cdef Linear w_ih = new_linear(me, s.w_ih, s.b_ih, G, mine.units, s.N)
     cdef Linear w_hh = new_linear(me, s.w_hh, s.b_hh, G, mine.units, s.N)
-    cdef Linear w_hr
-    if s.w_hr.at:
-        w_hr = new_linear(me, s.w_hr, absent(), 1, mine.outputs, s.N)
+    cdef Linear w_hr = new_linear(me, s.w_hr, absent(), 1, mine.outputs, s.N)
     cdef Matrix x = new_matrix(me, room, s.x.cols), xw = new_matrix(me, room, G * mine.width)
     cdef Matrix hw = new_matrix(me, B, G * mine.width), c = new_matrix(me, B, mine.units.count)
     if not all_ready(me):

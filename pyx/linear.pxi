@@ -12,6 +12,8 @@ cdef Linear new_linear(Thread* me, Matrix w, Matrix bias, index gates, Span unit
     """Prepares to compute x @ w.T + bias for some units of every gate, on `uses` rows of x in all."""
     cdef index g, u, H = w.rows // gates, width = round_up(units.count, LANES)
     cdef Linear m = Linear(rows_of(w, units.first, units.count), gates, H, width, Strips(NULL, 0, 0), absent())
+    if not w.at:
+        return m
     if uses > FEW_ROWS or w.across != 1:
         m.packed = new_strips(me, w.cols, gates * width)
     if bias.at:

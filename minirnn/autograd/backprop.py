@@ -93,6 +93,10 @@ def _roots(outputs: Tensors, grads: Gradients) -> list[tuple[Node, Tensor]]:
 class Tape(list[Entry]):
     """Entries in the order they were recorded. Printed, `#` numbers an entry's result and `leaf` a leaf."""
 
+    def __init__(self, root: Node | None) -> None:
+        super().__init__(reversed(reachable([root] if root else [])))
+        self.root = root  # an entry holds its outputs only weakly
+
     def __repr__(self) -> str:
         numbers = {entry: i for i, entry in enumerate(self, 1)}
         leaves: dict[Node, int] = {}
@@ -120,4 +124,4 @@ def tape(tensor: Tensor) -> Tape:
     #2 = tanh(#1) -> [3]
     #3 = sum(#2) -> []
     """
-    return Tape(reversed(reachable([tensor.node] if tensor.node else [])))
+    return Tape(tensor.node)

@@ -82,7 +82,7 @@ def eye(n: int, **options: Unpack[Options]) -> Tensor:
 
 def arange(*bounds: float, **options: Unpack[Options]) -> Tensor:
     """Like `range`: arange(stop), arange(start, stop) or arange(start, stop, step)."""
-    values = np.arange(*bounds)  # type: ignore[call-overload]
+    values = np.arange(*bounds)
     return _make(values.astype, float32 if values.dtype.kind == "f" else int64, **options)
 
 

@@ -64,7 +64,7 @@ class _Call(Operation):
 
     def forward(self, inputs: Sequence[Any], needed: Sequence[Node | None]) -> Sequence[Tensor]:
         self.ctx.needs_input_grad = tuple(node is not None for node in needed)
-        self.shapes = [node and node.shape for node in needed]
+        self.shapes = [node.shape if node else None for node in needed]
         with no_grad():
             result = self.function.forward(self.ctx, *inputs)
         self.returns_one = not isinstance(result, tuple)

@@ -16,19 +16,21 @@ if TYPE_CHECKING:
     from minirnn.autograd.tensor import Tensor
 
     Rule = Callable[..., Tensor]
+    Unary = Callable[[Tensor], Tensor]
+    Binary = Callable[[Operand, Operand], Tensor]
 
 
-def unary(name: str, forward: Callable[..., Any], *rule: Rule, floats: bool = True) -> Callable[[Tensor], Tensor]:
+def unary(name: str, forward: Callable[..., Any], *rule: Rule, floats: bool = True) -> Unary:
     op = Op(name, forward, *rule)
     return (lambda x: op(floating(x))) if floats else (lambda x: op(x))
 
 
-def binary(name: str, forward: Callable[..., Any], *rules: Rule) -> Callable[[Operand, Operand], Tensor]:
+def binary(name: str, forward: Callable[..., Any], *rules: Rule) -> Binary:
     op = Op(name, forward, *rules)
     return lambda a, b: op(*pair(a, b))
 
 
-def _sigmoid(x: Array) -> Array:
+def _sigmoid(x: Array) -> Any:
     return 1 / (1 + np.exp(-x))  # exp may overflow to inf, and then this is exactly 0
 
 
@@ -45,47 +47,47 @@ def _copy(x: Array) -> Array:
 
 
 # fmt: off
-add = binary("add", np.add,
-             lambda grad, _out, _a, _b: grad,
-             lambda grad, _out, _a, _b: grad)
-sub = binary("sub", np.subtract,
-             lambda grad, _out, _a, _b: grad,
-             lambda grad, _out, _a, _b: -grad)
-mul = binary("mul", np.multiply,
-             lambda grad, _out, _a, b: grad * b,
-             lambda grad, _out, a, _b: grad * a)
-div = binary("div", _divide,
-             lambda grad, _out, _a, b: grad / b,
-             lambda grad, _out, a, b: -grad * (a / b) / b)
-pow = binary("pow", np.power,  # the comparisons keep 0 * inf out of the derivatives of a ** 0 and 0 ** b
-             lambda grad, _out, a, b: grad * b * a ** (b - 1 + (b == 0)),
-             lambda grad, out, a, b: grad * out * log(promote(a + (a == 0), b)[0]))
-maximum = binary("maximum", np.maximum,  # a tie is shared
-                 lambda grad, _out, a, b: where(a < b, 0, where(a == b, grad / 2, grad)),
-                 lambda grad, _out, a, b: where(b < a, 0, where(a == b, grad / 2, grad)))
+add: Binary = binary("add", np.add,
+                     lambda grad, _out, _a, _b: grad,
+                     lambda grad, _out, _a, _b: grad)
+sub: Binary = binary("sub", np.subtract,
+                     lambda grad, _out, _a, _b: grad,
+                     lambda grad, _out, _a, _b: -grad)
+mul: Binary = binary("mul", np.multiply,
+                     lambda grad, _out, _a, b: grad * b,
+                     lambda grad, _out, a, _b: grad * a)
+div: Binary = binary("div", _divide,
+                     lambda grad, _out, _a, b: grad / b,
+                     lambda grad, _out, a, b: -grad * (a / b) / b)
+pow: Binary = binary("pow", np.power,  # the comparisons keep 0 * inf out of the derivatives of a ** 0 and 0 ** b
+                     lambda grad, _out, a, b: grad * b * a ** (b - 1 + (b == 0)),
+                     lambda grad, out, a, b: grad * out * log(promote(a + (a == 0), b)[0]))
+maximum: Binary = binary("maximum", np.maximum,  # a tie is shared
+                         lambda grad, _out, a, b: where(a < b, 0, where(a == b, grad / 2, grad)),
+                         lambda grad, _out, a, b: where(b < a, 0, where(a == b, grad / 2, grad)))
 
-neg = unary("neg", np.negative,
-            lambda grad, _out, _x: -grad, floats=False)
-abs = unary("abs", np.abs,
-            lambda grad, _out, x: grad * sign(x), floats=False)
-exp = unary("exp", np.exp,
-            lambda grad, out, _x: grad * out)
-log = unary("log", np.log,
-            lambda grad, _out, x: grad / x)
-sqrt = unary("sqrt", np.sqrt,
-             lambda grad, out, _x: grad / (2 * out))
-sin = unary("sin", np.sin,
-            lambda grad, _out, x: grad * cos(x))
-cos = unary("cos", np.cos,
-            lambda grad, _out, x: -grad * sin(x))
-tanh = unary("tanh", np.tanh,
-             lambda grad, out, _x: grad * (1 - out * out))
-sigmoid = unary("sigmoid", _sigmoid,
-                lambda grad, out, _x: grad * out * (1 - out))
-relu = unary("relu", lambda x: np.maximum(x, 0),
-             lambda grad, out, _x: where(out <= 0, 0, grad), floats=False)
-clone = unary("clone", _copy,
-              lambda grad, _out, _x: grad, floats=False)
+neg: Unary = unary("neg", np.negative,
+                   lambda grad, _out, _x: -grad, floats=False)
+abs: Unary = unary("abs", np.abs,
+                   lambda grad, _out, x: grad * sign(x), floats=False)
+exp: Unary = unary("exp", np.exp,
+                   lambda grad, out, _x: grad * out)
+log: Unary = unary("log", np.log,
+                   lambda grad, _out, x: grad / x)
+sqrt: Unary = unary("sqrt", np.sqrt,
+                    lambda grad, out, _x: grad / (2 * out))
+sin: Unary = unary("sin", np.sin,
+                   lambda grad, _out, x: grad * cos(x))
+cos: Unary = unary("cos", np.cos,
+                   lambda grad, _out, x: -grad * sin(x))
+tanh: Unary = unary("tanh", np.tanh,
+                    lambda grad, out, _x: grad * (1 - out * out))
+sigmoid: Unary = unary("sigmoid", _sigmoid,
+                       lambda grad, out, _x: grad * out * (1 - out))
+relu: Unary = unary("relu", lambda x: np.maximum(x, 0),
+                    lambda grad, out, _x: where(out <= 0, 0, grad), floats=False)
+clone: Unary = unary("clone", _copy,
+                     lambda grad, _out, _x: grad, floats=False)
 
 cast = Op("cast", lambda x, dtype: x.astype(dtype),
           lambda grad, _out, _x, _dtype: grad)  # the tape casts each gradient to its input's type
@@ -95,19 +97,19 @@ _where = Op("where", lambda a, b, condition: np.where(condition, a, b),
 # fmt: on
 
 # These have no derivative.
-sign = unary("sign", np.sign, floats=False)
-isnan = unary("isnan", np.isnan, floats=False)
-isfinite = unary("isfinite", np.isfinite, floats=False)
-eq = binary("eq", np.equal)
-ne = binary("ne", np.not_equal)
-lt = binary("lt", np.less)
-le = binary("le", np.less_equal)
-gt = binary("gt", np.greater)
-ge = binary("ge", np.greater_equal)
-bitwise_and = binary("and", np.bitwise_and)
-bitwise_or = binary("or", np.bitwise_or)
-bitwise_not = unary("not", np.invert, floats=False)
-floor_divide = binary("floor_divide", np.floor_divide)
+sign: Unary = unary("sign", np.sign, floats=False)
+isnan: Unary = unary("isnan", np.isnan, floats=False)
+isfinite: Unary = unary("isfinite", np.isfinite, floats=False)
+eq: Binary = binary("eq", np.equal)
+ne: Binary = binary("ne", np.not_equal)
+lt: Binary = binary("lt", np.less)
+le: Binary = binary("le", np.less_equal)
+gt: Binary = binary("gt", np.greater)
+ge: Binary = binary("ge", np.greater_equal)
+bitwise_and: Binary = binary("and", np.bitwise_and)
+bitwise_or: Binary = binary("or", np.bitwise_or)
+bitwise_not: Unary = unary("not", np.invert, floats=False)
+floor_divide: Binary = binary("floor_divide", np.floor_divide)
 
 
 def where(condition: Tensor, a: Operand, b: Operand) -> Tensor:

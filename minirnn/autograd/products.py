@@ -16,8 +16,8 @@ if TYPE_CHECKING:
 
 
 def as_matrix(x: Any) -> Any:
-    """(..., N) as (rows, N), for an array or a tensor."""
-    return x if x.ndim == 2 else x.reshape(math.prod(x.shape[:-1]), x.shape[-1])
+    """(..., N) as (rows, N), for an array or a tensor. None stays None."""
+    return x if x is None or x.ndim == 2 else x.reshape(math.prod(x.shape[:-1]), x.shape[-1])
 
 
 def _linear(x: Array, weight: Array, bias: Array | None) -> Array:
@@ -38,13 +38,13 @@ def _product(a: Array, b: Array) -> Any:
 
 
 # fmt: off
-_matmul = Op("matmul", _product,
-             lambda grad, _out, _a, b: _matmul(grad, b.mT),
-             lambda grad, _out, a, _b: _matmul(a.mT, grad))
-_linear_op = Op("linear", _linear,
-                lambda grad, _out, _x, weight, _bias: _linear_op(grad, weight.mT, None),
-                lambda grad, _out, x, _weight, _bias: _matmul(as_matrix(grad).mT, as_matrix(x)),
-                lambda grad, _out, _x, _weight, _bias: grad)
+_matmul: Op = Op("matmul", _product,
+                 lambda grad, _out, _a, b: _matmul(grad, b.mT),
+                 lambda grad, _out, a, _b: _matmul(a.mT, grad))
+_linear_op: Op = Op("linear", _linear,
+                    lambda grad, _out, _x, weight, _bias: _linear_op(grad, weight.mT, None),
+                    lambda grad, _out, x, _weight, _bias: _matmul(as_matrix(grad).mT, as_matrix(x)),
+                    lambda grad, _out, _x, _weight, _bias: grad)
 # fmt: on
 
 

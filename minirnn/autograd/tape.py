@@ -74,9 +74,7 @@ def leading_to(targets: Iterable[Node], entries: list[Entry]) -> set[Node | None
     return nodes
 
 
-def replay(
-    roots: list[tuple[Node, Tensor]], targets: set[Node] | None, retain_graph: bool
-) -> dict[Node, Tensor]:
+def replay(roots: list[tuple[Node, Tensor]], targets: set[Node] | None, retain_graph: bool) -> dict[Node, Tensor]:
     """Sends each root's gradient back along the tape.
 
     Returns the gradients of the targets or, with no targets, of every node that has an owner.

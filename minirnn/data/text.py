@@ -9,7 +9,11 @@ import numpy as np
 from minirnn.autograd.tensor import Tensor
 
 SHAKESPEARE = Path(__file__).with_name("files") / "tinyshakespeare.txt"
-_NOT_TEXT = {b"%PDF-": "a PDF", b"PK\x03\x04": "a Word document or a zip archive", b"\xd0\xcf\x11\xe0": "a Word document"}
+_NOT_TEXT = {
+    b"%PDF-": "a PDF",
+    b"PK\x03\x04": "a Word document or a zip archive",
+    b"\xd0\xcf\x11\xe0": "a Word document",
+}
 
 
 def read_text(path: str | os.PathLike[str], encoding: str | None = None) -> str:

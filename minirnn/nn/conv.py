@@ -47,7 +47,9 @@ def conv1d(
     try:
         check_sizes(stride=step, dilation=gap, groups=groups)
         if weight.ndim != 3 or 0 in weight.shape or len(weight) % groups:
-            raise ValueError(f"Expected a weight of (O, I / groups, K) with O a multiple of {groups}, got {weight.shape}.")
+            raise ValueError(
+                f"Expected a weight of (O, I / groups, K) with O a multiple of {groups}, got {weight.shape}."
+            )
         reach = (weight.shape[2] - 1) * gap
         left, right = _zeros_around(_one(padding), reach, step)
     except ValueError as error:  # PyTorch's modules raise ValueError, and its functions RuntimeError

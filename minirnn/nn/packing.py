@@ -85,14 +85,14 @@ class Batch:
             return np.array([self.B]).repeat(stop - start)
         return _counts_above(self.lengths, np.arange(start, stop))
 
-    def row_ids(self, sizes: Array, reverse: bool, start: int = 0) -> Array:
+    def row_ids(self, sizes: Array, reverse: bool, start: int = 0) -> Any:
         """The input's row for each packed row. In reverse, each sequence starts at its own last step."""
         t = np.repeat(np.arange(start, start + len(sizes)), sizes)
         b = np.arange(len(t)) - np.repeat(sizes.cumsum() - sizes, sizes)
         if reverse:
             t = (self.T if self.lengths is None else self.lengths[b]) - 1 - t
         if self.step_starts is not None:
-            return np.add(self.step_starts[t], b)
+            return self.step_starts[t] + b
         b = b if self.by_length.ids is None else self.by_length.ids[b]
         return b * self.T + t if self.batch_first else t * self.B + b
 

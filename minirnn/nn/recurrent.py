@@ -88,7 +88,9 @@ class RNNBase(RecurrentStack):
         self._shapes = {name + end: shape for k, end in enumerate(suffixes) for name, shape in self._shapes_of(k)}
         self._names = [[n + end if n + end in self._shapes else None for n in WEIGHT_NAMES] for end in suffixes]
         if _flat is None:
-            vars(self).update({n: new_parameter(shape, hidden_size, device, dtype) for n, shape in self._shapes.items()})
+            vars(self).update(
+                {n: new_parameter(shape, hidden_size, device, dtype) for n, shape in self._shapes.items()}
+            )
         else:  # F.rnn: the weights are views of one vector, and their gradients flow into it
             vars(self).update(unflatten(_flat, self._shapes))
 
@@ -134,7 +136,13 @@ class RNN(RNNBase):
     """Layers of `RNNCell`. The arguments after `nonlinearity` are those of `RNNBase`, from `bias` on."""
 
     def __init__(
-        self, input_size: int, hidden_size: int, num_layers: int = 1, nonlinearity: str = "tanh", *args: Any, **kwargs: Any
+        self,
+        input_size: int,
+        hidden_size: int,
+        num_layers: int = 1,
+        nonlinearity: str = "tanh",
+        *args: Any,
+        **kwargs: Any,
     ) -> None:
         self.nonlinearity = checked_nonlinearity(nonlinearity)
         self.cell = f"rnn_{nonlinearity}"

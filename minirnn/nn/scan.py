@@ -79,7 +79,7 @@ class FusedScan(Fused):
         needs_dx, needs_dh0, _, needs_ih, needs_hh, _, _, _, needs_hr = needed
         dh0, dc0 = _own(grads[1], h0), None if c0 is None else _own(grads[2], c0)
         dx = k.empty(x.shape, x) if needs_dx else None
-        xs, dys, dxs, dh, dc = (a if a is None else as_matrix(a) for a in (x, grads[0], dx, dh0, dc0))
+        xs, dys, dxs, dh, dc = map(as_matrix, (x, grads[0], dx, dh0, dc0))
         before = self.rows_before(len(dh))
         dw_ih = dw_hh = dw_hr = sums = None
 
@@ -108,7 +108,7 @@ class FusedScan(Fused):
         if len(self.sizes) == 0 or self.sizes[-1] == B:
             return None
         ended = np.repeat(B - np.append(B, self.sizes[:-1]), self.sizes)
-        return np.arange(len(ended)) + ended
+        return np.asarray(np.arange(len(ended)) + ended)
 
 
 def _own(grad: Array | None, state: Array) -> Array:

@@ -14,7 +14,12 @@ def loss_curve(losses: Sequence[float], validation: Mapping[int, float] | None =
     steps, width = np.arange(1, len(losses) + 1), max(1, len(losses) // 100)
     total = np.cumsum([0, *losses])
     ax.plot(steps, losses, color=COLOURS[0], alpha=0.25, linewidth=0.6)
-    ax.plot(steps[width - 1 :] - (width - 1) / 2, (total[width:] - total[:-width]) / width, color=COLOURS[0], label="training")
+    ax.plot(
+        steps[width - 1 :] - (width - 1) / 2,
+        (total[width:] - total[:-width]) / width,
+        color=COLOURS[0],
+        label="training",
+    )
     if validation:
         ax.plot(list(validation), list(validation.values()), "o-", color=COLOURS[1], label="validation")
     ax.set(xlabel="step", ylabel="loss")

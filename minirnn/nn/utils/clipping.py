@@ -23,7 +23,7 @@ def clip_grad_norm_(
         norm = math.sqrt(sum(kernels.basics(grad.array).sum_of_squares(grad.array) for grad in grads))
     else:
         norms = [np.linalg.norm(grad.array.ravel().astype(float), float(norm_type)) for grad in grads]
-        norm = float(np.linalg.norm(norms or [0], float(norm_type)))
+        norm = float(np.linalg.norm(np.array(norms or 0, ndmin=1), float(norm_type)))
     if error_if_nonfinite and not math.isfinite(norm):
         raise RuntimeError(f"The gradient's norm is {norm}, so it cannot be clipped.")
     scale = max_norm / (norm + 1e-6)

@@ -1,0 +1,148 @@
+import json
+import math
+import re
+from pathlib import Path
+
+import matplotlib.image
+import pytest
+from helpers import close
+
+import minirnn as mr
+import minirnn.nn.functional as F
+from minirnn import charlm, data
+from minirnn.charlm.settings import MODELS
+from minirnn.cli import main
+
+TEXT = "the quick brown fox jumps over the lazy dog\n" * 40
+SMALL = ["--hidden", "24", "--steps", "3"]
+
+
+@pytest.fixture(autouse=True)
+def _in_a_folder_with_a_text(tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    Path("fox.txt").write_text(TEXT)
+
+
+@pytest.fixture
+def run(capsys):
+    def run(*arguments):
+        assert main(arguments) == 0
+        return capsys.readouterr().out
+
+    return run
+
+
+@pytest.fixture
+def fails(capsys):
+    def fails(*arguments):
+        capsys.readouterr()
+        assert main(arguments) == 1
+        (line,) = capsys.readouterr().err.splitlines()
+        return line
+
+    return fails
+
+
+@pytest.mark.parametrize("model", MODELS)
+def test_each_model_learns_a_text_and_writes_it_back(model, run):
+    out = run("train", "fox.txt", "--model", model, "--hidden", "32", "--steps", "150", "--lr", "0.01", "--out", "out")
+    assert float(re.search(r"^validation loss (\d\.\d{3})$", out, re.M)[1]) < 0.2
+    assert matplotlib.image.imread("out/loss.png").std() > 0.05
+    assert run("sample", "out", "--prompt", "the q", "--length", "60", "--temperature", "0") == TEXT[:65] + "\n"
+
+
+@pytest.mark.parametrize("model", MODELS)
+def test_the_validation_loss_is_over_all_the_last_tenth(model, run):
+    out = run("train", "fox.txt", "--model", model, "--layers", "2", "--dropout", "0.5", *SMALL)
+    trained = charlm.load_checkpoint(Path("runs/1/model.safetensors"))
+    ids = trained.vocabulary.encode(TEXT[-177:])
+    expected = F.cross_entropy(trained(ids[:-1, None])[0][:, 0], ids[1:])
+    assert f"validation loss {expected:.3f}" in out
+    close(charlm.evaluate(trained, ids), expected, 1e-5)
+
+
+def test_the_default_text_is_shakespeare(run):
+    out = run("train", "--hidden", "32", "--steps", "200")
+    assert "1,115,394 characters of 65 kinds" in out
+    assert float(re.search(r"validation loss (.*)", out)[1]) < math.log(65) - 1.7
+    assert data.shakespeare().startswith("First Citizen:")
+
+
+def test_a_seed_repeats_a_run_and_no_run_replaces_another_unasked(run, fails):
+    for seed in "112":
+        run("train", "fox.txt", "--seed", seed, *SMALL)
+    first, second, third = (mr.load(f"runs/{n}/model.safetensors")["output.bias"].tolist() for n in "123")
+    assert first == second != third
+    assert "--overwrite" in fails("train", "fox.txt", "--out", "runs/3", *SMALL)
+    run("train", "fox.txt", "--out", "runs/3", "--overwrite", "--seed", "1", *SMALL)
+    assert mr.load("runs/3/model.safetensors")["output.bias"].tolist() == first
+    assert run("sample", "runs/1", "--seed", "4") == run("sample", "runs/2", "--seed", "4") != run("sample", "runs/1")
+
+
+def test_a_run_that_finished_meanwhile_is_kept(run, monkeypatch):
+    def racing(model, ids):
+        Path("out/model.safetensors").write_text("the other run's")
+        yield 1.0
+
+    monkeypatch.setattr(charlm, "train", racing)
+    assert "out/1/model.safetensors" in run("train", "fox.txt", "--out", "out", "--steps", "1")
+    assert Path("out/model.safetensors").read_text() == "the other run's"
+
+
+@pytest.mark.parametrize(
+    ("content", "options", "message"),
+    [
+        (None, [], "No such file"),
+        (b"", [], "is empty"),
+        (b"hello", [], "too short"),
+        (b"%PDF-1.7" * 50, [], "a PDF"),
+        (bytes(range(256)) * 9, [], "not text"),
+        (b"ab" * 99, ["--encoding", "klingon"], "unknown encoding"),
+        (b"ab" * 99, ["--hidden", "1000000"], "GB"),
+        (b"ab" * 99, ["--steps", "0"], "at least 1"),
+        (b"ab" * 99, ["--lr", "nan"], "got nan"),
+        (b"ab" * 99, ["--model", "gpt"], "lstm, gru"),
+        (b"ab" * 99, ["--out", "fox.txt"], "File exists"),
+    ],
+)
+def test_bad_input_gets_one_line_and_leaves_nothing(content, options, message, fails):
+    if content is not None:
+        Path("input").write_bytes(content)
+    assert message in fails("train", "input", *options)
+    assert not Path("runs").exists()
+
+
+def test_a_diverged_run_says_where(capsys):
+    assert main(["train", "fox.txt", "--lr", "1e30", "--hidden", "8"]) == 1
+    assert re.search(r"diverged at step \d", capsys.readouterr().err)
+
+
+def test_bad_prompts_and_checkpoints_get_one_line(run, fails):
+    run("train", "fox.txt", "--out", "out", *SMALL)
+    assert "'Ω'" in fails("sample", "out", "--prompt", "the Ω")
+    assert "No such file" in fails("sample", "nowhere")
+    path = Path("out/model.safetensors")
+    weights, metadata, content = mr.load(path), mr.load_metadata(path), path.read_bytes()
+    huge = json.dumps(json.loads(metadata["settings"]) | {"hidden": 10**6})
+    for change, message in [
+        ({"format": "pt"}, "not written by"),
+        ({"version": "2"}, "Upgrade"),
+        ({"settings": huge}, "more weights than it holds"),
+        ({"settings": "{"}, "damaged"),
+        ({"vocabulary": '"abc"'}, "should have shape"),
+    ]:
+        mr.save(weights, path, metadata | change)
+        assert message in fails("sample", "out")
+    path.write_bytes(content[:-9])
+    assert "not a safetensors file" in fails("sample", "out")
+
+
+def test_a_sample_cannot_drive_the_terminal(run):
+    Path("escapes.txt").write_text("\x1b[31mred\x07\n" * 30)
+    out = run("train", "escapes.txt", *SMALL)
+    assert "\\x1b" in out
+    assert not {"\x1b", "\x07"} & set(out)
+
+
+def test_info(run):
+    assert re.search(r"path +cpu\ninstruction set \w+\nthreads +\d+\n", run("info"))

@@ -1,0 +1,102 @@
+import numpy as np
+import pytest
+from helpers import close, odd_layouts, same
+
+import minirnn as mr
+from minirnn import nn
+from minirnn.kernels import cpu, native, plain
+
+DTYPES = pytest.mark.parametrize("dtype", [mr.float32, mr.float64])
+pytestmark = pytest.mark.usefixtures("kernels")
+
+
+@pytest.fixture(params=[1, 3], autouse=True)
+def _threads(request, monkeypatch):
+    monkeypatch.setattr(cpu, "threads_for", lambda _work: request.param)
+
+
+@DTYPES
+def test_products_of_any_size_and_layout(dtype, rng):
+    sizes = [0, 1, 2, 3, 4, 5, 6, 7, 8, 9, 16, 17, 31, 33, 64, 65, 97, 130, 257, 530]
+    for _ in range(150):
+        M, K, N = rng.choice(sizes, 3)
+        a, b, bias, start = (rng.standard_normal(shape).astype(dtype) for shape in [(M, K), (K, N), N, (M, N)])
+        a, b, bias = (odd_layouts(x)[rng.integers(4)] for x in (a, b, bias))
+        exact = a.astype(float) @ b.astype(float)
+        close([cpu.matmul(a, b), cpu.matmul(a, b, bias)], [exact, exact + bias])
+        expected = exact + start
+        close(cpu.matmul(a, b, start, out=start), expected)
+
+
+def test_products_of_broadcast_operands_and_large_batches(rng):
+    a, b = np.broadcast_to(rng.standard_normal(20), (9, 20)), np.broadcast_to(rng.standard_normal((20, 1)), (20, 11))
+    close(cpu.matmul(a, b), a @ b)
+    a, b = rng.standard_normal((2, 1, 70, 70)), rng.standard_normal((3, 70, 60))
+    close(mr.tensor(a) @ mr.tensor(b), a @ b)
+
+
+@DTYPES
+def test_moving_rows(dtype, rng):
+    ids = rng.integers(-1, 7, 23)
+    for x in odd_layouts(rng.standard_normal((23, 19)).astype(dtype)):
+        same(cpu.take_rows(x, ids), plain.take_rows(x, ids))
+        close(cpu.add_rows(x, ids, 7), plain.add_rows(x, ids, 7))
+        close(cpu.sum_of_squares(x), plain.sum_of_squares(x))
+    x = rng.standard_normal((5, 19, 35)).astype(dtype)
+    for axes in [(2, 0, 1), (1, 2, 0), (1, 0, 2), (2, 1, 0)]:
+        same(cpu.contiguous(x.transpose(axes)), x.transpose(axes))
+        assert cpu.contiguous(x.transpose(axes)).flags.c_contiguous
+
+
+@DTYPES
+def test_adam(dtype, rng):
+    ours = [rng.random((7, 19)).astype(dtype) for _ in range(4)]
+    theirs = [x.copy() for x in ours]
+    cpu.adam(*ours, 3, 0.1, (0.8, 0.9), 1e-3, 0.95)
+    plain.adam(*theirs, 3, 0.1, (0.8, 0.9), 1e-3, 0.95)
+    close(ours, theirs)
+
+
+@DTYPES
+@pytest.mark.parametrize("classes", [1, 3, 16, 65])
+def test_cross_entropy(dtype, classes, rng):
+    logits, targets = (30 * rng.standard_normal((37, classes))).astype(dtype), rng.integers(-1, classes, 37)
+    log_p = mr.tensor(logits).double().log_softmax(1).array
+    for x in odd_layouts(logits):
+        losses, gradient = cpu.cross_entropy(x, targets, True)
+        close(losses, -log_p[np.arange(37), targets] * (targets >= 0))
+        close(gradient, (np.exp(log_p) - np.eye(classes)[targets]) * (targets >= 0)[:, None])
+
+
+@DTYPES
+def test_activations_are_accurate_in_every_range(dtype):
+    x = np.concatenate([np.linspace(-80, 80, 4001), np.logspace(-30, 1, 999), -np.logspace(-30, 1, 999)]).astype(dtype)
+    rnn, gru = nn.RNN(1, 1, bias=False, dtype=dtype), nn.GRU(1, 1, bias=False, dtype=dtype)
+    rnn.load_flat_weights(np.array([1, 0]))
+    gru.load_flat_weights(np.array([0, 1, 0, 0, 0, 0]))  # h = z * h0
+    column, exact = mr.tensor(x)[None, :, None], x.astype(np.longdouble)
+    limit = 6 * np.finfo(dtype).eps
+    np.testing.assert_allclose(rnn(column)[0].array.ravel(), np.tanh(exact), limit)
+    np.testing.assert_allclose(gru(column, mr.ones_like(column))[0].array.ravel(), 1 / (1 + np.exp(-exact)), limit)
+
+
+def test_the_extension_refuses_arrays_that_do_not_fit():
+    extension, square = native.extension(mr.float32), np.ones((4, 4), "f")
+    with pytest.raises(TypeError, match="float64"):
+        extension.matmul(square.copy(), None, square, np.ones((4, 4)), 1)
+    with pytest.raises(ValueError, match="shape"):
+        extension.matmul(square.copy(), None, square, square[:3], 1)
+    with pytest.raises(ValueError, match="contiguous"):
+        extension.matmul(square.copy().T, None, square, square, 1)
+    with pytest.raises(IndexError, match="got 4"):
+        cpu.take_rows(square, np.array([4]))
+    with pytest.raises(MemoryError):
+        extension.Memory(1 << 60)
+
+
+def test_pooled_memory_is_aligned_and_not_reused_while_a_view_lives():
+    like = np.ones(1, "f")
+    view = cpu.empty((300, 300), like)[1:]
+    other = cpu.empty((300, 300), like)
+    assert other.ctypes.data % 64 == 0
+    assert not np.shares_memory(view, other)
