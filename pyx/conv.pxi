@@ -17,15 +17,15 @@ cdef struct Conv:
 
 
 cdef struct Window:
-    Matrix x, y
+    Matrix x
+    index first
 
 
 cdef inline Window window(Conv* c, index k, index g, Span rows) noexcept nogil:
-    """The part of these rows of y that tap k reaches in group g, and the part of x that it reads."""
+    """The part of x that tap k reads for these rows of y in group g, and the first of the rows that it reaches."""
     cdef index to = c.taps.at[3 * k], source = c.taps.at[3 * k + 1], count = c.taps.at[3 * k + 2]
     cdef index first = max(rows.first, to), n = max(0, min(rows.first + rows.count, to + count) - first)
-    cdef index I = c.x.cols // c.groups, O = c.y.cols // c.groups
-    return Window(cols_of(rows_of(c.x, source + first - to, n), g * I, I), cols_of(rows_of(c.y, first, n), g * O, O))
+    return Window(part_of(c.x, Span(source + first - to, n), share(c.x.cols, g, c.groups, 1)), first - rows.first)
 
 
 cdef inline Matrix filter_of(Conv* c, index k, index g) noexcept nogil:
@@ -39,6 +39,7 @@ cdef void conv_worker(void* job, Thread* me) noexcept nogil:
     cdef Conv* c = <Conv*>job
     cdef index K = c.taps.count // 3, I = c.x.cols // c.groups, O = round_up(c.y.cols // c.groups, LANES)
     cdef Strips filters = new_strips(me, K * I, c.groups * O)
+    cdef Matrix total = new_matrix(me, BLOCK_ROWS, O)  # it stays in cache for all the taps, and has whole vectors
     if me.team.out_of_memory:
         return
     cdef index k, g, r
@@ -46,15 +47,19 @@ cdef void conv_worker(void* job, Thread* me) noexcept nogil:
         for g in range(c.groups):
             pack(strips_from(filters, k * I, g * O), filter_of(c, k, g))
 
-    cdef Span rows, mine = share(c.y.rows, me.number, me.count, ROWS)
-    cdef Window part
-    for r from mine.first <= r < mine.first + mine.count by BLOCK_ROWS:  # these rows stay in cache for all the taps
+    cdef Span rows, outputs, mine = share(c.y.rows, me.number, me.count, ROWS)
+    cdef Matrix part
+    cdef Window seen
+    for r from mine.first <= r < mine.first + mine.count by BLOCK_ROWS:
         rows = Span(r, min(BLOCK_ROWS, mine.first + mine.count - r))
-        copy(rows_of(c.y, r, rows.count), rows_of(c.bias, r, rows.count))
         for g in range(c.groups):
+            outputs = share(c.y.cols, g, c.groups, 1)
+            copy(total, part_of(c.bias, rows, outputs))
             for k in range(K):
-                part = window(c, k, g, rows)
-                multiply(part.y, part.y, part.x, strips_from(filters, k * I, g * O))
+                seen = window(c, k, g, rows)
+                part = rows_of(total, seen.first, seen.x.rows)
+                multiply(part, part, seen.x, strips_from(filters, k * I, g * O))
+            copy(part_of(c.y, rows, outputs), cols_of(rows_of(total, 0, rows.count), 0, outputs.count))
 
 
 cdef void conv_weights_worker(void* job, Thread* me) noexcept nogil:
@@ -67,18 +72,17 @@ cdef void conv_weights_worker(void* job, Thread* me) noexcept nogil:
         return
     cdef Matrix dw
     cdef Span rows, mine = share(c.y.rows, me.number, me.count, 1)
-    cdef Window part
+    cdef Window seen
     cdef index k, g, r, i
     for r from mine.first <= r < mine.first + mine.count by DEPTH:
         rows = Span(r, min(DEPTH, mine.first + mine.count - r))
         for g in range(c.groups):
             pack(dy, cols_of(rows_of(c.y, r, rows.count), g * O, O))  # once, for all the taps
             for k in range(K):
-                part = window(&c, k, g, rows)
-                for i from 0 <= i < (I if part.x.rows else 0) by BLOCK_ROWS:
+                seen = window(&c, k, g, rows)
+                for i from 0 <= i < (I if seen.x.rows else 0) by BLOCK_ROWS:
                     dw = rows_of(filter_of(&c, k, g), i, min(BLOCK_ROWS, I - i))
-                    multiply(dw, dw, transposed(cols_of(part.x, i, dw.rows)),
-                             strips_from(dy, max(0, c.taps.at[3 * k] - r), 0))
+                    multiply(dw, dw, transposed(cols_of(seen.x, i, dw.rows)), strips_from(dy, seen.first, 0))
 
 
 cdef Conv describe_conv(Matrix x, Matrix y, w, taps, index groups, bint backward) except *:

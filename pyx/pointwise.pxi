@@ -1,4 +1,4 @@
-# The rest of a training step: moving rows, the loss, the gradient's norm, Adam.
+# The rest of a training step: moving rows, ReLU, the loss, the gradient's norm, Adam.
 
 from libc.math cimport INFINITY, log
 
@@ -65,6 +65,26 @@ def transpose(out, source, int threads):
     cdef Matrix m = matrix(out, WRITE)
     cdef Rows r = Rows(m, transposed(matrix(source, STRIDED, m.cols, m.rows)), Integers(NULL, 0))
     launch(transpose_worker, &r, threads)
+
+
+cdef struct Rectify:
+    Matrix out, x, test
+
+
+cdef void rectify_worker(void* job, Thread* me) noexcept nogil:
+    cdef Rectify r = (<Rectify*>job)[0]
+    cdef Span mine = share(r.out.cols, me.number, me.count, 16)
+    cdef index i, n
+    for i from mine.first <= i < mine.first + mine.count by LANES:
+        n = r.out.cols - i
+        store(r.out.at + i, unless_nonpositive(load(r.test.at + i, n), load(r.x.at + i, n)), n)
+
+
+def rectify(out, x, test, int threads):
+    """out = x, but 0 where test <= 0, on flat arrays: both ReLU and its gradient."""
+    cdef index n = len(out)
+    cdef Rectify r = Rectify(matrix(out, WRITE, 1, n), matrix(x, READ, 1, n), matrix(test, READ, 1, n))
+    launch(rectify_worker, &r, threads)
 
 
 cdef struct Loss:

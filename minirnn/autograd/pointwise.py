@@ -20,13 +20,25 @@ if TYPE_CHECKING:
     Binary = Callable[[Operand, Operand], Tensor]
 
 
+def _pooled(forward: Callable[..., Any]) -> Callable[..., Any]:
+    """Has a ufunc write a large result to the kernels' memory: fresh pages would cost more than the arithmetic."""
+
+    def pooled(x: Any, *rest: Any) -> Any:
+        large = getattr(x, "size", 0) >= 1 << 15 and x.flags.c_contiguous
+        if large and all(np.shape(y) in ((), x.shape[-1:], x.shape) for y in rest):
+            return forward(x, *rest, out=kernels.basics(x).empty(x.shape, x))
+        return forward(x, *rest)
+
+    return pooled if isinstance(forward, np.ufunc) else forward
+
+
 def unary(name: str, forward: Callable[..., Any], *rule: Rule, floats: bool = True) -> Unary:
-    op = Op(name, forward, *rule)
+    op = Op(name, _pooled(forward) if rule else forward, *rule)
     return (lambda x: op(floating(x))) if floats else (lambda x: op(x))
 
 
 def binary(name: str, forward: Callable[..., Any], *rules: Rule) -> Binary:
-    op = Op(name, forward, *rules)
+    op = Op(name, _pooled(forward) if rules else forward, *rules)
     return lambda a, b: op(*pair(a, b))
 
 
@@ -84,11 +96,13 @@ tanh: Unary = unary("tanh", np.tanh,
                     lambda grad, out, _x: grad * (1 - out * out))
 sigmoid: Unary = unary("sigmoid", _sigmoid,
                        lambda grad, out, _x: grad * out * (1 - out))
-relu: Unary = unary("relu", lambda x: np.maximum(x, 0),
-                    lambda grad, out, _x: where(out <= 0, 0, grad), floats=False)
+relu: Unary = unary("relu", lambda x: kernels.basics(x).rectify(x, x),
+                    lambda grad, out, _x: _rectify(grad, out.detach()), floats=False)
 clone: Unary = unary("clone", _copy,
                      lambda grad, _out, _x: grad, floats=False)
 
+_rectify: Op = Op("rectify", lambda x, test: kernels.basics(x).rectify(x, test),  # x, but 0 where test <= 0
+                  lambda grad, _out, _x, test: _rectify(grad, test))
 cast = Op("cast", lambda x, dtype: x.astype(dtype),
           lambda grad, _out, _x, _dtype: grad)  # the tape casts each gradient to its input's type
 _where = Op("where", lambda a, b, condition: np.where(condition, a, b),

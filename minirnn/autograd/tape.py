@@ -108,7 +108,7 @@ def replay(roots: list[tuple[Node, Tensor]], targets: set[Node] | None, retain_g
         needed = [source in wanted if wanted else source is not None for source in entry.sources]
         if not any(totals) or not any(needed):
             continue
-        grads = [total and (total.own() if entry.op.edits_grad else total.value) for total in totals]
+        grads = [None if not total else total.own() if entry.op.edits_grad else total.value for total in totals]
         found = [
             (source, gradient)
             for source, gradient, need in zip(entry.sources, entry.backward(grads, needed), needed, strict=True)

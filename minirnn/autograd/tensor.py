@@ -57,7 +57,8 @@ class Tensor:
 
     @property
     def shape(self) -> Shape:
-        return self.array.shape
+        shape: Shape = self.array.shape
+        return shape
 
     @property
     def ndim(self) -> builtins.int:

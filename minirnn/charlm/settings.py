@@ -9,7 +9,8 @@ MOST_NUMBERS = 250_000_000  # in the weights or in one batch's activations: trai
 
 # Where another model needs other defaults than the LSTM's.
 OWN_DEFAULTS: dict[str, dict[str, Any]] = {
-    "rnn": {"lr": 3e-3},
+    "gru": {"lr": 8e-3},
+    "rnn": {"hidden": 256, "lr": 3e-3},
     "tcn": {"hidden": 96, "layers": 3, "seq_len": 128, "batch_size": 8, "lr": 4e-3},
 }
 
@@ -22,13 +23,13 @@ def option(default: Any, meaning: str, least: float = 1, most: float = math.inf)
 class Settings:
     model: str = option("lstm", ", ".join(MODELS))
     embedding: int = option(32, "width of a character's vector")
-    hidden: int = option(256, "units in each layer")
+    hidden: int = option(192, "units in each layer")
     layers: int = option(1, "layers, or levels of a TCN", most=100)
     dropout: float = option(0.0, "chance of dropping each layer's output", least=0, most=0.99)
-    steps: int = option(3000, "updates of the weights")
+    steps: int = option(3800, "updates of the weights")
     batch_size: int = option(32, "streams of text read side by side")
     seq_len: int = option(32, "steps that a gradient flows back through")
-    lr: float = option(6e-3, "AdamW's learning rate, held for half the steps and then lowered to 0", least=0)
+    lr: float = option(1.5e-2, "AdamW's learning rate, held for half the steps and then lowered to 0", least=0)
     weight_decay: float = option(0.05, "AdamW's weight decay", least=0)
     clip: float = option(1.0, "largest norm of the gradient", least=1e-12)
     seed: int = option(0, "for the initial weights, dropout and the sample", least=0)

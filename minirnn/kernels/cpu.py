@@ -61,6 +61,12 @@ def add_rows(x: Array, ids: Array, rows: int) -> Array:
     return out
 
 
+def rectify(x: Array, test: Array) -> Array:
+    out = empty(x.shape, x)
+    extension(x.dtype).rectify(out.ravel(), contiguous(x).ravel(), contiguous(test).ravel(), threads_for(MOVE * x.size))
+    return out
+
+
 def sum_of_squares(x: Array) -> float:
     return float(extension(x.dtype).sum_of_squares(x.ravel(order="K")))
 

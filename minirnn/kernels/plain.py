@@ -41,6 +41,11 @@ def add_rows(x: Array, ids: Array, rows: int) -> Array:
     return out
 
 
+def rectify(x: Array, test: Array) -> Array:
+    """x, but 0 where test <= 0. A NaN in the test lets x through."""
+    return np.where(test <= 0, 0, x)
+
+
 def sum_of_squares(x: Array) -> float:
     """In double precision."""
     return float(np.square(x, dtype=np.float64).sum())

@@ -1,8 +1,12 @@
 """The layers around a recurrent one: linear, embedding, dropout and activations."""
 
+from typing import Any
+
 import numpy as np
 
+from minirnn import kernels
 from minirnn.autograd.creation import generator, randn
+from minirnn.autograd.dtypes import floating
 from minirnn.autograd.indexing import take_rows
 from minirnn.autograd.operation import Op
 from minirnn.autograd.products import linear
@@ -70,10 +74,11 @@ class Embedding(Module):
         return self._describe("num_embeddings", "embedding_dim")
 
 
-def _random_mask(x: Array, p: float) -> Array:
+def _random_mask(x: Array, p: float) -> Any:
     """0 with probability p, and otherwise 1 / (1 - p). Each 64 random bits decide two elements."""
     bits = generator.bit_generator.random_raw((x.size + 1) // 2).view(np.uint32)[: x.size].reshape(x.shape)
-    return np.multiply(bits >= round(p * 2**32), 1 / (1 - p) if p < 1 else 0, dtype=x.dtype)
+    scale = x.dtype.type(1 / (1 - p) if p < 1 else 0)
+    return np.multiply(bits >= round(p * 2**32), scale, out=kernels.basics(x).empty(x.shape, x))
 
 
 _dropout_mask = Op("dropout_mask", _random_mask)
@@ -87,7 +92,7 @@ def check_probability(p: float) -> None:
 def dropout(input: Tensor, p: float = 0.5, training: bool = True) -> Tensor:
     """Zeroes each element with probability p, and scales up the rest so that the expected value is unchanged."""
     check_probability(p)
-    return input * _dropout_mask(input, p) if training and p else input
+    return input * _dropout_mask(floating(input), p) if training and p else input
 
 
 class Dropout(Module):
