@@ -2,8 +2,9 @@
 PYTHON ?= python3
 BIN := .venv/bin
 PIP := $(BIN)/python -m pip install --quiet --disable-pip-version-check
+GPU_TESTS := tests/cuda tests/autograd tests/nn tests/optim
 
-.PHONY: train test test-peers lint bench clean
+.PHONY: train test test-peers test-cuda gpu lint bench clean
 
 train: .venv/built
 	$(BIN)/minirnn train $(ARGS)
@@ -13,6 +14,18 @@ test: .venv/built
 
 test-peers: .venv/built .venv/peers
 	$(BIN)/python -m pytest -q tests/peers
+
+# The CUDA kernels with no GPU: compiled by NVRTC, and run on the CPU. It needs g++.
+test-cuda: .venv/built .venv/nvrtc
+	$(BIN)/python -m pytest -q -n auto --emulate --device cuda $(GPU_TESTS)
+
+# With a GPU: the tests, a memory check and the benchmark. compute-sanitizer comes with the CUDA toolkit.
+gpu: .venv/built .venv/nvrtc .venv/cuda .venv/peers
+	$(BIN)/python -c "import minirnn; minirnn.ones(1).cuda()"
+	$(BIN)/python -m pytest -q --device cuda $(GPU_TESTS)
+	compute-sanitizer --error-exitcode 1 $(BIN)/python -m pytest -q --device cuda tests/cuda/test_scan.py \
+	    tests/cuda/test_devices.py tests/nn/test_conv.py -k "not random_options"
+	$(BIN)/python tests/benchmarks/gpu.py
 
 lint: .venv/lint
 	$(BIN)/ruff check .
@@ -38,7 +51,7 @@ $(BIN)/python:
 	touch $@
 
 # An extra's packages alone, so that the kernels are not compiled again.
-.venv/peers .venv/lint: .venv/%: pyproject.toml | .venv/built
+.venv/peers .venv/lint .venv/nvrtc .venv/cuda: .venv/%: pyproject.toml | .venv/built
 	$(PIP) $$($(BIN)/python -c "import tomllib; \
 	    print(*tomllib.load(open('pyproject.toml', 'rb'))['project']['optional-dependencies']['$*'])")
 	touch $@

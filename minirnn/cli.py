@@ -5,6 +5,7 @@ import contextlib
 import dataclasses
 import io
 import itertools
+import math
 import os
 import re
 import sys
@@ -27,21 +28,21 @@ def train(args: argparse.Namespace) -> None:
     text = training_text(args.file, args.encoding)
     vocabulary = data.Vocabulary(text)
     settings.check_size(len(vocabulary))
+    mr.manual_seed(settings.seed)
+    model = charlm.CharModel(vocabulary, settings).to(args.device)
     folder = output_folder(args.out, args.overwrite)
 
     ids, split = vocabulary.encode(text), len(text) * 9 // 10
     held_out = ids[split - 1 :]  # from one character earlier, so that the first held-out one is predicted too
-    mr.manual_seed(settings.seed)
-    model = charlm.CharModel(vocabulary, settings)
     weights = sum(p.numel() for p in model.parameters())
     print(f"{settings.model.upper()} with {weights:,} weights, on {len(text):,} characters of {len(vocabulary)} kinds")
 
-    losses, validation = [], {}
+    losses, validation, every = [], {}, 100 * math.ceil(settings.steps / 500)
     with tqdm(charlm.train(model, ids[:split]), total=settings.steps, unit="step", mininterval=0.5) as progress:
         for step, loss in enumerate(progress, 1):
             losses.append(loss)
             progress.set_postfix_str(f"loss {loss:.3f}", refresh=False)
-            if step % max(100, settings.steps // 6) == 0 and step < settings.steps and len(held_out) < 200_000:
+            if step % every == 0 and step < settings.steps and len(held_out) < 200_000:
                 validation[step] = charlm.evaluate(model, held_out)
 
     if (folder / CHECKPOINT).exists() and not args.overwrite:  # another run has finished there in the meantime
@@ -120,6 +121,7 @@ def parser() -> argparse.ArgumentParser:
     command.add_argument("file", nargs="?", type=Path, metavar="FILE", help="the text (default: Shakespeare)")
     command.add_argument("--out", type=Path, metavar="DIR", help="for the results (default: a new folder in runs/)")
     command.add_argument("--overwrite", action="store_true", help="replace an earlier run's checkpoint in DIR")
+    command.add_argument("--device", default="cpu", metavar="NAME", help="cpu or cuda (default: cpu)")
     command.add_argument("--encoding", help="the file's, if it is not UTF-8, UTF-16 or Windows-1252")
     for setting in dataclasses.fields(charlm.Settings):
         others = [f"; {model}: {own[setting.name]}" for model, own in OWN_DEFAULTS.items() if setting.name in own]
@@ -149,7 +151,7 @@ def main(argv: Sequence[str] | None = None) -> int:
         sys.stdout.reconfigure(errors="backslashreplace")  # a terminal may not have the text's characters
     try:
         args.run(args)
-    except (OSError, ValueError, LookupError, MemoryError, FloatingPointError) as error:
+    except (OSError, ValueError, LookupError, MemoryError, RuntimeError, FloatingPointError) as error:
         message = f"{error.filename}: {error.strerror}" if isinstance(error, OSError) and error.filename else str(error)
         print("minirnn:", printable(message).replace("\n", " "), file=sys.stderr)
         return 1

@@ -20,7 +20,9 @@ def save(tensors: Mapping[str, Any], path: str | os.PathLike[str], metadata: dic
     if "__metadata__" in tensors:
         raise ValueError("The name '__metadata__' is reserved in a safetensors file.")
     # tensor() copies in row-major order, which safetensors takes for granted.
-    content = safetensors.numpy.save({name: tensor(value).array for name, value in tensors.items()}, metadata or None)
+    content = safetensors.numpy.save(
+        {name: tensor(value, device="cpu").array for name, value in tensors.items()}, metadata or None
+    )
     target = Path(path).resolve()
     temporary = target.with_name(f".{uuid.uuid4().hex}.tmp")
     try:

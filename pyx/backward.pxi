@@ -4,14 +4,15 @@ cdef enum:
     SUMS = 11  # sums over all rows, for each unit: db_ih from 0, the GRU's db_hh from 4, and dw_ch from 8
 
 
-def scan_backward(cell, sizes, weights, y, kept, h_prev, dy, dh, dc, dxw, dhw, dh_total, m, sums,
+def scan_backward(cell, sizes, weights, y, kept, h_prev, dy, dh, dc, dxw, dhw, dh_total, dc_total, m, sums,
                   bint needs_dh, int threads, int unit_parts):
     """Fills dxw, dhw and sums, and moves dh and dc back to the start of the block."""
     cdef Scan s = describe(cell, sizes, weights, y, kept, len(dh), unit_parts)
     s.h_prev, s.dy = matrix(h_prev, READ, s.N, s.P), matrix(dy, READ, s.N, s.P)
     s.dh, s.dc = matrix(dh, WRITE, s.B, s.P), matrix(dc, WRITE, s.B, s.H)
     s.dxw, s.dhw = matrix(dxw, WRITE, s.N, s.w_hh.rows), matrix(dhw, WRITE, s.N, s.w_hh.rows)
-    s.dh_total, s.m = matrix(dh_total, WRITE, s.N, s.P), matrix(m, WRITE, s.N, s.H)
+    s.dh_total, s.dc_total = matrix(dh_total, WRITE, s.N, s.P), matrix(dc_total, WRITE, s.N, s.H)
+    s.m = matrix(m, WRITE, s.N, s.H)
     s.sums, s.needs_dh = matrix(sums, WRITE, threads, SUMS * s.H), needs_dh
     launch(backward_worker, &s, threads)
 
@@ -60,7 +61,7 @@ cdef inline void backward_rows(Cell cell, Scan* s, Share* mine, index r, Matrix 
                                Matrix sums) noexcept nogil:
     """One step back for this thread's sequences and units."""
     cdef index b, j, u, n, g, H = s.H, first = mine.units.first, width = mine.width
-    cdef Matrix kept = s.kept, dxw = s.dxw, dhw = s.dhw
+    cdef Matrix kept = s.kept, dxw = s.dxw, dhw = s.dhw, m = s.m, dh_total = s.dh_total, dc_total = s.dc_total
     cdef Step step
     for b in range(dh.rows):
         for j from 0 <= j < width by LANES:
@@ -88,11 +89,15 @@ cdef inline void backward_rows(Cell cell, Scan* s, Share* mine, index r, Matrix 
                     store(row(dhw, r + b) + g * H + u, step.dhw[g], n)
                     accumulate(row(sums, 4 + g) + j, step.dhw[g])
             if cell == GRU:
-                store(row(dh, b) + j, step.dh, LANES)
+                store(row(dh, b) + j, step.dh_prev, LANES)
             if has_c(cell):
-                store(row(dc, b) + j, step.dc, LANES)
-                if s.m.at:
-                    store(row(s.m, r + b) + u, step.h, n)
+                store(row(dc, b) + j, step.dc_prev, LANES)
+                if dc_total.at:
+                    store(row(dc_total, r + b) + u, step.dc, n)
+            if has_c(cell) and m.at:
+                store(row(m, r + b) + u, step.h, n)
+            elif dh_total.at:
+                store(row(dh_total, r + b) + u, step.dh, n)
             for g in range(3 if cell == PEEPHOLE else 0):
                 accumulate(row(sums, 8 + g) + j, step.dpeephole[g])
 

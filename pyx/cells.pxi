@@ -1,4 +1,4 @@
-# The cells: their equations and nothing else. minirnn/nn/cells.py has the same ones on the tape.
+# The cells: their equations and nothing else. minirnn/nn/cells/standard.py has the same ones on the tape.
 
 cdef struct Step:
     # LANES hidden units of one sequence at one step.
@@ -8,9 +8,10 @@ cdef struct Step:
     vec c         # forward: the old cell state, and then the new one
     vec kept[5]   # what the forward pass leaves for the backward pass
 
-    vec dh, dc    # the total gradients of this step's h and c; and then what reaches the step before directly
+    vec dh, dc            # the total gradients of this step's h and c
+    vec dh_prev, dc_prev  # what reaches the step before directly, and not through W_hh
     vec dxw[4]
-    vec dhw[4]    # set only by a cell in which it differs from dxw
+    vec dhw[4]            # set only by a cell in which it differs from dxw
 
     vec peephole[3]
     vec dpeephole[3]
@@ -51,7 +52,7 @@ cdef inline void lstm_backward(Step* s) noexcept nogil:
     s.dxw[1] = s.dc * c_prev * f * (1 - f)
     s.dxw[2] = s.dc * i * (1 - g * g)
     s.dxw[3] = s.dh * tanh_c * o * (1 - o)
-    s.dc *= f  # the gradient crosses a step scaled by f alone
+    s.dc_prev = s.dc * f  # the gradient crosses a step scaled by f alone
 
 
 cdef inline void gru_forward(Step* s) noexcept nogil:
@@ -68,7 +69,7 @@ cdef inline void gru_backward(Step* s) noexcept nogil:
     s.dhw[2] = s.dxw[2] * r
     s.dxw[1] = s.dhw[1] = s.dh * (s.h_prev - n) * z * (1 - z)
     s.dxw[0] = s.dhw[0] = s.dxw[2] * hw_n * r * (1 - r)
-    s.dh *= z  # the gradient crosses a step scaled by z, as well as through W_hh
+    s.dh_prev = s.dh * z
 
 
 # The LSTM with peepholes: i and f also see the old cell state, and o the new one.
@@ -89,7 +90,7 @@ cdef inline void peephole_backward(Step* s) noexcept nogil:
     cdef vec c = f * c_prev + i * g
     s.dc += s.dh * tanh(c) * o * (1 - o) * s.peephole[2]  # c also reaches the loss through o
     lstm_backward(s)
-    s.dc += s.dxw[0] * s.peephole[0] + s.dxw[1] * s.peephole[1]
+    s.dc_prev += s.dxw[0] * s.peephole[0] + s.dxw[1] * s.peephole[1]
     s.dpeephole[:] = [s.dxw[0] * c_prev, s.dxw[1] * c_prev, s.dxw[3] * c]
 
 

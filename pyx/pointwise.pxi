@@ -1,4 +1,4 @@
-# The rest of a training step: moving rows, ReLU, the loss, the gradient's norm, Adam.
+# The rest of a training step: moving rows, ReLU, dropout, the loss, the gradient's norm, Adam.
 
 from libc.math cimport INFINITY, log
 
@@ -85,6 +85,30 @@ def rectify(out, x, test, int threads):
     cdef index n = len(out)
     cdef Rectify r = Rectify(matrix(out, WRITE, 1, n), matrix(x, READ, 1, n), matrix(test, READ, 1, n))
     launch(rectify_worker, &r, threads)
+
+
+cdef struct Dropout:
+    Matrix mask
+    uint64_t seed, threshold
+    real scale
+
+
+cdef void dropout_worker(void* job, Thread* me) noexcept nogil:
+    cdef Dropout d = (<Dropout*>job)[0]
+    cdef Span mine = share(d.mask.cols, me.number, me.count, 16)
+    cdef index i
+    cdef uint64_t z
+    for i in range(mine.first, mine.first + mine.count):
+        z = d.seed + <uint64_t>i * 0x9E3779B97F4A7C15ULL
+        z = (z ^ z >> 30) * 0xBF58476D1CE4E5B9ULL
+        z = (z ^ z >> 27) * 0x94D049BB133111EBULL
+        d.mask.at[i] = d.scale * <int>(z >> 32 >= d.threshold)
+
+
+def dropout_mask(mask, uint64_t seed, uint64_t threshold, double scale, int threads):
+    """Fills a flat array as plain.dropout_mask does."""
+    cdef Dropout d = Dropout(matrix(mask, WRITE, 1), seed, threshold, scale)
+    launch(dropout_worker, &d, threads)
 
 
 cdef struct Loss:

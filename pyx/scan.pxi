@@ -22,7 +22,7 @@ cdef struct Scan:
     Matrix h_prev, dy           # (N, P)
     Matrix dh, dc               # the state's gradient after the block, and then before it
     Matrix dxw, dhw             # (N, G * H): one array, except in the GRU
-    Matrix dh_total             # (N, P), for the projection's gradient
+    Matrix dh_total, dc_total   # (N, P), (N, H): each step's whole gradients, for a trace or for the projection
     Matrix sums                 # (threads, SUMS * H): each thread's part of the biases' and peepholes' gradients
     bint needs_dh
 

@@ -1,3 +1,8 @@
+"""Tests of the tape, the layers and the optimisers run once for each device. `--emulate` supplies a GPU."""
+
+import importlib
+import sys
+
 import matplotlib
 import numpy as np
 import pytest
@@ -6,11 +11,45 @@ import minirnn as mr
 from minirnn.kernels import native
 
 matplotlib.use("Agg")
+ON_EVERY_DEVICE = {"autograd", "nn", "optim", "trace"}
+
+
+def pytest_addoption(parser):
+    parser.addoption("--emulate", action="store_true", help="run the CUDA kernels on the CPU, in place of a GPU")
+    parser.addoption("--device", choices=["cpu", "cuda"], help="run only the tests for this device")
+
+
+def pytest_configure(config):
+    if config.getoption("emulate"):
+        sys.modules["cupy"] = importlib.import_module("emulator.cupy")
+
+
+def pytest_generate_tests(metafunc):
+    folder, only = metafunc.definition.path.parent.name, metafunc.config.getoption("device")
+    both = folder in ON_EVERY_DEVICE and not metafunc.definition.get_closest_marker("cpu_only")
+    devices = ["cpu", "cuda"] if both else ["cuda"] if folder == "cuda" else ["cpu"]
+    metafunc.parametrize("device", [device for device in devices if only in (None, device)], indirect=True)
+
+
+def pytest_collection_modifyitems(items):
+    """A GPU has one build of its kernels, so it needs one run where the CPU has one for each instruction set."""
+
+    def is_repeat(parameters):
+        build = parameters.get("kernels", parameters.get("path"))
+        return parameters.get("device") == "cuda" and build in native.instruction_sets()[1:]
+
+    items[:] = [item for item in items if not (hasattr(item, "callspec") and is_repeat(item.callspec.params))]
 
 
 @pytest.fixture(autouse=True)
-def _seeded():
+def device(request):
+    """Seeds the random numbers, and makes this the device that new tensors go to."""
+    if request.param == "cuda" and not mr.cuda.is_available():
+        pytest.skip("needs a GPU, or --emulate")
     mr.manual_seed(0)
+    mr.set_default_device(request.param)
+    yield request.param
+    mr.set_default_device(None)
 
 
 @pytest.fixture

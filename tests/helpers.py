@@ -1,10 +1,12 @@
 """Random inputs, and comparisons that a NaN does not pass."""
 
+import contextlib
 import os
 import subprocess
 import sys
 
 import numpy as np
+import pytest
 
 import minirnn as mr
 from minirnn import nn
@@ -50,7 +52,7 @@ def random_state(layer, *batch, dtype=mr.float64):
 def with_gradients(result, inputs, framework=mr):
     """The outputs, and then the inputs' gradients under random upstream gradients that are the same on each call."""
     outputs, rng = flat(result), np.random.default_rng(1)
-    upstream = [framework.tensor(rng.standard_normal(tuple(out.shape)), dtype=out.dtype) for out in outputs]
+    upstream = [framework.tensor(rng.standard_normal(tuple(out.shape))).to(out) for out in outputs]
     return [t.detach() for t in (*outputs, *framework.autograd.grad(outputs, flat(inputs), upstream))]
 
 
@@ -59,22 +61,35 @@ def matches_differences(function, inputs):
     inputs, rng = flat(inputs), np.random.default_rng(2)
     upstream = [mr.tensor(rng.standard_normal(out.shape)) for out in flat(function())]
     for x, dx in zip(inputs, mr.autograd.grad(flat(function()), inputs, upstream), strict=True):
-        direction, start, values = rng.standard_normal(x.shape), x.array.copy(), []
+        direction, start, values = rng.standard_normal(x.shape), np.array(x), []
         for step in (1e-6, -1e-6):
-            x.array[...] = start + step * direction
+            x.data.copy_(start + step * direction)
             values.append(sum((y * dy).sum().item() for y, dy in zip(flat(function()), upstream, strict=True)))
-        x.array[...] = start
-        close(np.sum(dx.array * direction), (values[0] - values[1]) / 2e-6, 1e-6)
+        x.data.copy_(start)
+        close(np.sum(np.asarray(dx) * direction), (values[0] - values[1]) / 2e-6, 1e-6)
 
 
 def odd_layouts(array):
     """The same values: reversed, sliced, in Fortran order, and read-only."""
     everywhere = (slice(None, None, -1),) * array.ndim
-    sliced = np.full([2 * n + 1 for n in array.shape], np.nan, array.dtype)[(slice(1, None, 2),) * array.ndim]
+    sliced = (np.zeros_like(array, shape=[2 * n + 1 for n in array.shape]) + np.nan)[(slice(1, None, 2),) * array.ndim]
     sliced[...] = array
     frozen = array.copy()
-    frozen.flags.writeable = False
-    return [array[everywhere].copy()[everywhere], sliced, np.asfortranarray(array), frozen]
+    if isinstance(frozen, np.ndarray):
+        frozen.flags.writeable = False
+    return [array[everywhere].copy()[everywhere], sliced, array.T.copy().T, frozen]
+
+
+def overlap(a, b):
+    return np.may_share_memory(a.array, b.array)
+
+
+@contextlib.contextmanager
+def raises(error, match):
+    """pytest.raises, for an error that a GPU may hold back until the next read."""
+    with pytest.raises(error, match=match):  # noqa: PT012
+        yield
+        mr.zeros(1).item()
 
 
 def run_python(code, **environment):

@@ -84,8 +84,10 @@ def _roots(outputs: Tensors, grads: Gradients) -> list[tuple[Node, Tensor]]:
             raise RuntimeError(f"Expected a scalar, got shape {out.shape}. Reduce it, or pass its gradient.")
         if given is not None and not isinstance(given, autograd.Tensor):
             raise TypeError(f"Expected the gradient to be a tensor, got {type(given).__name__}.")
-        if given is not None and given.shape != out.shape:
-            raise RuntimeError(f"Expected a gradient of shape {out.shape}, got {given.shape}.")
+        if given is not None and (given.shape, given.device) != (out.shape, out.device):
+            raise RuntimeError(
+                f"Expected a gradient on {out.device} of shape {out.shape}, got {given.shape} on {given.device}."
+            )
         roots.append((node_of(out), autograd.Tensor(np.ones_like(out.array)) if given is None else given))
     return roots
 

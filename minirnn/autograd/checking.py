@@ -68,7 +68,7 @@ def _on_tape(out: Tensor, inputs: list[Tensor]) -> list[Array]:
     jacobians = [np.zeros((*x.shape, len(out))) for x in inputs]
     for j in range(len(out) if out.requires_grad else 0):
         for jacobian, dx in zip(jacobians, grad(out[j], inputs, retain_graph=True, allow_unused=True), strict=True):
-            jacobian[..., j] = 0 if dx is None else dx.array
+            jacobian[..., j] = 0 if dx is None else np.asarray(dx)
     return jacobians
 
 
@@ -77,12 +77,12 @@ def _by_differences(outputs: Callable[[], Tensor], x: Tensor, eps: float) -> Arr
     """(f(x + eps) - f(x - eps)) / 2 eps: two forward passes for each element."""
     slopes = []
     for element in np.ndindex(x.shape):
-        value = x.array[element]
+        value = x.array[element].item()
         try:
             x.array[element] = value + eps
-            above = outputs().array
+            above = np.asarray(outputs())
             x.array[element] = value - eps
-            slopes.append((above - outputs().array) / (2 * eps))
+            slopes.append((above - np.asarray(outputs())) / (2 * eps))
         finally:
             x.array[element] = value
     return np.array(slopes)

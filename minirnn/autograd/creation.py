@@ -5,17 +5,25 @@ from typing import Any, TypedDict, Unpack
 
 import numpy as np
 
-from minirnn.autograd.dtypes import as_array, float32, int64, supported, target_type
+from minirnn.autograd.dtypes import as_array, float32, int64, parse_targets, supported
 from minirnn.autograd.shapes import Sizes, as_shape
 from minirnn.autograd.tensor import Tensor
+from minirnn.kernels.devices import CPU, move
 from minirnn.kernels.interface import Array, DType
 
 generator = np.random.default_rng()
+_default_device: str | None = None
 
 
 def manual_seed(seed: int) -> None:
     """Makes initial weights, dropout and sampling repeat."""
     generator.bit_generator.state = np.random.PCG64(seed % 2**64).state
+
+
+def set_default_device(device: str | None) -> None:
+    """Where new tensors and modules go when no device is given."""
+    global _default_device
+    _default_device = device
 
 
 class Options(TypedDict, total=False):
@@ -33,11 +41,14 @@ def _make(
     device: str | None = None,
     requires_grad: bool = False,
 ) -> Tensor:
-    return Tensor(make(target_type(default, dtype, device)), requires_grad)
+    """Values are made on the host, so that one seed gives the same ones on either device."""
+    dtype, where = parse_targets(default, _default_device, dtype, device)
+    return Tensor(move(make(dtype), where or CPU), requires_grad)
 
 
 def tensor(data: Any, **options: Unpack[Options]) -> Tensor:
     """A copy of a number, nested lists, an array or a tensor. Python's floats become float32."""
+    options.setdefault("device", data.device if isinstance(data, Tensor) else None)
     return _make(lambda dtype: as_array(data, dtype), None, **options)
 
 
@@ -66,13 +77,13 @@ def full(size: Sizes, fill_value: float, **options: Unpack[Options]) -> Tensor:
 
 
 def zeros_like(x: Tensor, **options: Unpack[Options]) -> Tensor:
-    """Zeros, with the shape and type of x."""
-    return _make(lambda dtype: np.zeros_like(x.array, dtype, order="C"), x.dtype, **options)
+    """Zeros, with the shape, type and device of x."""
+    return zeros(x.shape, **Options(dtype=x.dtype, device=x.device) | options)
 
 
 def ones_like(x: Tensor, **options: Unpack[Options]) -> Tensor:
-    """Ones, with the shape and type of x."""
-    return _make(lambda dtype: np.ones_like(x.array, dtype, order="C"), x.dtype, **options)
+    """Ones, with the shape, type and device of x."""
+    return ones(x.shape, **Options(dtype=x.dtype, device=x.device) | options)
 
 
 def eye(n: int, **options: Unpack[Options]) -> Tensor:
@@ -110,8 +121,8 @@ def randint(*bounds_and_size: Any, **options: Unpack[Options]) -> Tensor:
 
 def multinomial(weights: Tensor, num_samples: int, replacement: bool = False) -> Tensor:
     """Draws indices along the last dimension, each with a chance in proportion to its weight."""
-    p = weights.array.astype(np.float64)
+    p = np.asarray(weights, np.float64)
     if not np.isfinite(p).all() or (p < 0).any() or ((p > 0).sum(-1) < (1 if replacement else num_samples)).any():
         raise RuntimeError(f"Expected finite weights of at least 0, with enough above 0 for {num_samples} samples.")
     rows = [generator.choice(len(row), num_samples, replacement, row / row.sum()) for row in p.reshape(-1, p.shape[-1])]
-    return Tensor(np.array(rows, int64).reshape(*p.shape[:-1], num_samples))
+    return Tensor(np.array(rows, int64).reshape(*p.shape[:-1], num_samples)).to(weights.device)

@@ -1,4 +1,4 @@
-"""The types that a tensor can hold, and which one a mixed operation gives. The rules are PyTorch's."""
+"""The types that a tensor can hold, and the type and device that a mixed operation gives. The rules are PyTorch's."""
 
 from __future__ import annotations
 
@@ -7,6 +7,7 @@ from typing import TYPE_CHECKING, Any, TypeAlias
 import numpy as np
 
 from minirnn import autograd
+from minirnn.kernels.devices import CPU, CUDA, array_module, device
 from minirnn.kernels.interface import Array, DType
 
 if TYPE_CHECKING:
@@ -57,30 +58,41 @@ def promote(*operands: Any) -> list[Any]:
     ]
     most = max(say)
     dtype = np.result_type(*{x.dtype for x, rank in zip(tensors, say, strict=True) if rank == most})
-    return [
-        autograd.Tensor(np.array(value, dtype)) if isinstance(value, int | float) else tensor.to(dtype)
+    where = CUDA if any(x.device == CUDA for x in tensors) else CPU  # a single number follows the others to the GPU
+    results = [
+        autograd.Tensor(array_module(where).full((), dtype.type(value)))
+        if isinstance(value, int | float)
+        else tensor.to(dtype, where if tensor.ndim == 0 else None)
         for value, tensor in zip(values, tensors, strict=True)
     ]
+    same_device(*results)
+    return results
 
 
 def pair(a: Any, b: Any) -> list[Any]:
     """`promote`, with a short cut for operands that NumPy already treats as PyTorch does."""
     Tensor = autograd.Tensor
-    if isinstance(a, Tensor):
-        if a.array.dtype == b.array.dtype if isinstance(b, Tensor) else type(b) in (int, float) and a.dtype.kind == "f":
-            return [a, b]
-    elif type(a) in (int, float) and isinstance(b, Tensor) and b.dtype.kind == "f":
-        return [a, b]
-    return promote(a, b)
+    if isinstance(a, Tensor) and isinstance(b, Tensor):
+        agree = a.array.dtype == b.array.dtype and type(a.array) is type(b.array)
+    else:
+        tensor, number = (a, b) if isinstance(a, Tensor) else (b, a)
+        agree = isinstance(tensor, Tensor) and type(number) in (int, float) and tensor.array.dtype.kind == "f"
+    return [a, b] if agree else promote(a, b)
 
 
-def target_type(*targets: Any) -> DType | None:
+def parse_targets(*targets: Any) -> tuple[DType | None, device | None]:
     """Reads the arguments of `.to()`: any of a type, a device and a tensor to match."""
-    dtype = None
+    dtype, where = None, None
     for target in targets:
         if isinstance(target, str):
-            if target != "cpu":
-                raise RuntimeError(f"Expected the device 'cpu' or a type such as minirnn.float64, got {target!r}.")
+            where = device(target)
+        elif isinstance(target, autograd.Tensor):
+            dtype, where = target.dtype, target.device
         elif target is not None:
-            dtype = supported(target.dtype if isinstance(target, autograd.Tensor) else target)
-    return dtype
+            dtype = supported(target)
+    return dtype, where
+
+
+def same_device(*tensors: Tensor) -> None:
+    if any(x.device != tensors[0].device for x in tensors):
+        raise RuntimeError("Expected all tensors to be on one device, got cpu and cuda. Move them with .to().")

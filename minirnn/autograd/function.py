@@ -3,8 +3,7 @@
 from collections.abc import Sequence
 from typing import Any, ClassVar
 
-import numpy as np
-
+from minirnn.autograd.creation import zeros
 from minirnn.autograd.mode import no_grad
 from minirnn.autograd.operation import Operation, apply
 from minirnn.autograd.saved import Saved
@@ -71,7 +70,7 @@ class _Call(Operation):
         self.returned: tuple[Tensor, ...] = (result,) if self.returns_one else result
         if not all(isinstance(out, Tensor) for out in self.returned):
             raise TypeError(f"Expected {self.name}.forward to return tensors, got {type(result).__name__}.")
-        self.layouts = [(out.shape, out.dtype) for out in self.returned]
+        self.layouts = [out.layout for out in self.returned]
         outputs = [out.detach() for out in self.returned]  # it may have returned an input, which must keep its node
         for out in outputs:
             if any(isinstance(x, Tensor) and x.buffer is out.buffer for x in inputs):
@@ -84,8 +83,8 @@ class _Call(Operation):
 
     def backward(self, saved: list[Any], grads: list[Tensor | None], needed: list[bool]) -> Sequence[Tensor | None]:
         given = [  # an output that was not used has a gradient of zero
-            Tensor(np.zeros(*layout)) if grad is None else grad.clone()
-            for grad, layout in zip(grads, self.layouts, strict=True)
+            zeros(shape, dtype=dtype, device=device) if grad is None else grad.clone()
+            for grad, (shape, dtype, device) in zip(grads, self.layouts, strict=True)
         ]
         self.ctx.saved_tensors, self.ctx.needs_input_grad = tuple(saved), tuple(needed)
         try:

@@ -9,7 +9,7 @@ import numpy as np
 
 from minirnn import autograd
 from minirnn.autograd.mode import is_grad_enabled
-from minirnn.kernels.interface import DType, Shape
+from minirnn.kernels.interface import Array, DType, Shape
 
 if TYPE_CHECKING:
     from minirnn.autograd.indexing import Index
@@ -46,7 +46,7 @@ class Sum:
         if grad.shape != self.shape or grad.dtype != self.dtype:
             grad = unbroadcast(grad, self.shape).to(self.dtype)
         if self.empty:
-            self.value, self.owned, self.empty = grad, owned and grad.array.flags.carray, False
+            self.value, self.owned, self.empty = grad, owned and _is_writable(grad.array), False
         elif self.owned and not is_grad_enabled():
             np.add(self.value.array, grad.array, out=self.value.array)
         else:
@@ -72,6 +72,11 @@ class Sum:
         buffers = [grad.buffer for grad in grads if not isinstance(grad, Sparse)]
         buffers += [total.value.buffer for total in given if total and not total.owned]
         return len(set(buffers)) == len(buffers)
+
+
+def _is_writable(x: Array) -> bool:
+    """A broadcast is not: it has a stride of 0, or at least NumPy's read-only mark."""
+    return 0 not in x.strides and getattr(x.flags, "writeable", True)
 
 
 def unbroadcast(grad: Tensor, shape: Shape) -> Tensor:

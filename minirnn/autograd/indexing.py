@@ -8,10 +8,11 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 
 from minirnn import autograd, kernels
-from minirnn.autograd.dtypes import Operand
+from minirnn.autograd.dtypes import Operand, same_device
 from minirnn.autograd.gradient import Sparse
 from minirnn.autograd.mode import is_grad_enabled
 from minirnn.autograd.operation import Op
+from minirnn.kernels.devices import CPU, device_of
 from minirnn.kernels.interface import Array, Shape
 
 if TYPE_CHECKING:
@@ -37,11 +38,26 @@ class Index:
         self.basic = (*parts,) if ... in parts else (*parts, ...)  # with ..., even one element comes as a view
 
     def read(self, x: Array) -> Array:
-        return x[self.basic] if self.arrays is None else x[self.basic][self.arrays]
+        return x[self.basic] if self.arrays is None else self.checked(x)[self.arrays]
 
     def write(self, x: Array, values: Any) -> Array:
-        x[self.basic][... if self.arrays is None else self.arrays] = values
+        self.checked(x)[... if self.arrays is None else self.arrays] = values
         return x
+
+    def checked(self, x: Array) -> Array:
+        """x[basic], after checking the arrays' bounds. NumPy does that itself, but CuPy would wrap around."""
+        view, arrays = x[self.basic], [part for part in self.arrays or () if part is not None]
+        if device_of(x) == CPU:
+            if any(hasattr(part, "dtype") and device_of(part) != CPU for part in arrays):
+                raise RuntimeError("Expected an index on the cpu for a tensor on the cpu, got one on cuda.")
+            return view
+        axis, named = 0, sum(len(_selecting_nothing(part)) for part in arrays if part is not ...)
+        for part in arrays:
+            if hasattr(part, "dtype") and part.dtype.kind != "b":
+                checker = kernels.plain if device_of(part) == CPU else kernels.basics(x)
+                checker.checked_ids(part, -view.shape[axis], view.shape[axis])
+            axis += view.ndim - named if part is ... else len(_selecting_nothing(part))
+        return view
 
     def add(self, x: Array, values: Array) -> Array:
         if self.arrays is None:
@@ -65,7 +81,7 @@ class Index:
 
 def _copied(part: Any) -> Any:
     """A list, array or tensor as an array of its own, so that a later edit cannot reach the backward pass."""
-    array = np.array(part.array if isinstance(part, autograd.Tensor) else part)
+    array = part.array.copy() if isinstance(part, autograd.Tensor) else np.array(part)
     if array.size and array.dtype.kind not in "biu":
         raise IndexError(f"Expected an index of integers or booleans, got {array.dtype}.")
     if array.dtype.kind == "b":
@@ -77,7 +93,7 @@ def _selecting_nothing(part: Any) -> list[Any]:
     """What stands for this part in the basic index: an integer itself, and otherwise whole dimensions."""
     if type(part) is int or part is ...:
         return [part]
-    is_mask = isinstance(part, np.ndarray) and part.dtype.kind == "b"
+    is_mask = hasattr(part, "dtype") and part.dtype.kind == "b"
     return [slice(None)] * (0 if part is None else part.ndim if is_mask else 1)
 
 
@@ -111,8 +127,10 @@ def getitem(x: Tensor, index: Any) -> Tensor:
 
 def gather(x: Tensor, dim: int, index: Tensor) -> Tensor:
     """Picks along one dimension: with dim=1, out[i, j] = x[i, index[i, j]]."""
-    if index.ndim != x.ndim or (index < 0).any():
-        raise RuntimeError(f"Expected an index of {x.ndim} dimensions with no negative entry, got {index!r}.")
+    same_device(x, index)
+    if index.ndim != x.ndim:
+        raise RuntimeError(f"Expected an index of {x.ndim} dimensions, got shape {index.shape}.")
+    kernels.basics(x.array).checked_ids(index.array, 0, x.shape[dim])
     grid: list[Any] = list(np.indices(index.shape, sparse=True))
     grid[dim] = index
     return x[tuple(grid)]
@@ -125,6 +143,10 @@ def _is_recorded(x: Tensor, values: Any) -> bool:
 def setitem(x: Tensor, index: Any, values: Any) -> None:
     """x[index] = values. If a gradient is involved, x becomes the result of a new entry on the tape."""
     index = index if isinstance(index, Index) else Index(index)
+    if any(stride == 0 and size > 1 for stride, size in zip(x.array.strides, x.shape, strict=True)) and x.numel():
+        raise RuntimeError("Cannot edit an expanded tensor, whose elements share memory. Edit a clone().")
+    if not isinstance(values, int | float):
+        values = (values if isinstance(values, autograd.Tensor) else autograd.Tensor(np.asarray(values))).to(x.device)
     if _is_recorded(x, values):
         if x.requires_grad and x.is_leaf:
             raise RuntimeError(

@@ -8,8 +8,9 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 
 from minirnn import autograd, kernels
-from minirnn.autograd.dtypes import Operand, boolean, floating, pair, promote
+from minirnn.autograd.dtypes import Operand, boolean, floating, pair, promote, same_device
 from minirnn.autograd.operation import Op
+from minirnn.kernels.devices import move
 from minirnn.kernels.interface import Array
 
 if TYPE_CHECKING:
@@ -25,7 +26,7 @@ def _pooled(forward: Callable[..., Any]) -> Callable[..., Any]:
 
     def pooled(x: Any, *rest: Any) -> Any:
         large = getattr(x, "size", 0) >= 1 << 15 and x.flags.c_contiguous
-        if large and all(np.shape(y) in ((), x.shape[-1:], x.shape) for y in rest):
+        if large and all(getattr(y, "shape", ()) in ((), x.shape[-1:], x.shape) for y in rest):
             return forward(x, *rest, out=kernels.basics(x).empty(x.shape, x))
         return forward(x, *rest)
 
@@ -105,6 +106,8 @@ _rectify: Op = Op("rectify", lambda x, test: kernels.basics(x).rectify(x, test),
                   lambda grad, _out, _x, test: _rectify(grad, test))
 cast = Op("cast", lambda x, dtype: x.astype(dtype),
           lambda grad, _out, _x, _dtype: grad)  # the tape casts each gradient to its input's type
+transfer = Op("transfer", lambda x, to, _back: move(x, to),
+              lambda grad, _out, _x, _to, back: grad.to(back))
 _where = Op("where", lambda a, b, condition: np.where(condition, a, b),
             lambda grad, _out, _a, _b, condition: where(condition, grad, 0),
             lambda grad, _out, _a, _b, condition: where(condition, 0, grad))
@@ -130,7 +133,11 @@ def where(condition: Tensor, a: Operand, b: Operand) -> Tensor:
     """a where the condition holds, and b elsewhere."""
     if not isinstance(condition, autograd.Tensor) or condition.dtype != boolean:
         raise RuntimeError(f"Expected the condition to be a boolean tensor, got {condition!r}.")
-    return _where(*pair(a, b), condition)
+    a, b = pair(a, b)
+    for x in (a, b):
+        if isinstance(x, autograd.Tensor) and x.ndim:
+            same_device(x, condition)
+    return _where(*(x.to(condition.device) if isinstance(x, autograd.Tensor) else x for x in (a, b)), condition)
 
 
 def remainder(a: Operand, b: Operand) -> Tensor:

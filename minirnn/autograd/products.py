@@ -8,6 +8,7 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 
 from minirnn import kernels
+from minirnn.autograd.dtypes import same_device
 from minirnn.autograd.operation import Op
 from minirnn.kernels.interface import Array
 
@@ -49,8 +50,10 @@ _linear_op: Op = Op("linear", _linear,
 
 
 def same_dtype(first: Tensor, *others: Tensor | None) -> None:
-    """Products do not promote: a float64 input to float32 weights is nearly always a slip."""
+    """Products do not promote: a float64 input to float32 weights is nearly always a slip. Nor do they move."""
     for other in others:
+        if other is not None and type(other.array) is not type(first.array):
+            same_device(first, other)
         if other is not None and other.array.dtype != first.array.dtype:
             raise RuntimeError(
                 f"Expected tensors of one type, got {first.dtype} and {other.dtype}. "

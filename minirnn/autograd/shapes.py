@@ -143,7 +143,7 @@ def cat(tensors: Sequence[Tensor], dim: int = 0) -> Tensor:
     """Joins tensors along a dimension that they have."""
     if len(tensors) == 0:
         raise ValueError("Expected at least one tensor to join.")
-    if len({x.dtype for x in tensors}) > 1:
+    if len({(x.dtype, x.device) for x in tensors}) > 1:
         tensors = promote(*tensors)
     return apply(_Cat(normalize_axis_index(dim, tensors[0].ndim)), tensors)[0]
 

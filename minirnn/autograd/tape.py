@@ -98,7 +98,7 @@ def replay(roots: list[tuple[Node, Tensor]], targets: set[Node] | None, retain_g
         for hook in list(node.hooks.values()):
             total.pass_through(hook)
         if node in targets if targets else node.owner:
-            results[node] = total.value.clone() if node.entry else total.own()
+            results[node] = total.value.clone() if node.entry else total.own().contiguous()
         return total
 
     for node, grad in roots:

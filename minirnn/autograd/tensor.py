@@ -14,6 +14,8 @@ from minirnn.autograd import backprop, dtypes, indexing, pointwise, products, re
 from minirnn.autograd.dtypes import Operand
 from minirnn.autograd.saved import Buffer, Views
 from minirnn.autograd.tape import Entry, Node
+from minirnn.kernels import devices
+from minirnn.kernels.devices import CPU, CUDA, array_module, array_types, device_of, move
 from minirnn.kernels.interface import Array, DType, Shape
 
 if TYPE_CHECKING:
@@ -44,7 +46,7 @@ class Tensor:
     __array_priority__ = 1000  # so that `array * tensor` comes here
 
     def __init__(self, data: Any, requires_grad: builtins.bool = False) -> None:
-        if type(data) is not np.ndarray:
+        if type(data) not in array_types:
             data = np.asarray(data) if isinstance(data, np.generic) else dtypes.as_array(data, dtypes.float32)
         self.array: Array = data
         self.buffer = Buffer()
@@ -69,8 +71,12 @@ class Tensor:
         return self.array.dtype
 
     @property
-    def device(self) -> str:
-        return "cpu"
+    def device(self) -> devices.device:
+        return device_of(self.array)
+
+    @property
+    def layout(self) -> tuple[Shape, DType, devices.device]:
+        return self.array.shape, self.array.dtype, device_of(self.array)
 
     def dim(self) -> builtins.int:
         return self.array.ndim
@@ -92,9 +98,11 @@ class Tensor:
 
     def __repr__(self) -> str:
         notes = "" if self.dtype in (dtypes.float32, dtypes.int64, dtypes.boolean) else f", dtype={self.dtype}"
+        if self.device == CUDA:
+            notes += ", device='cuda'"
         if self.node:
             notes += f", grad_fn={self.grad_fn}" if self.grad_fn else ", requires_grad=True"
-        return f"tensor({np.array2string(self.array, precision=4, separator=', ', prefix='tensor(')}{notes})"
+        return f"tensor({np.array2string(np.asarray(self), precision=4, separator=', ', prefix='tensor(')}{notes})"
 
     # ---- Its place on the tape
 
@@ -127,8 +135,8 @@ class Tensor:
     def grad(self, grad: Tensor | None) -> None:
         if grad is not None and not isinstance(grad, Tensor):
             raise TypeError(f"Expected a tensor or None, got {type(grad).__name__}.")
-        if grad is not None and (grad.shape, grad.dtype) != (self.shape, self.dtype):
-            raise RuntimeError(f"Expected {self.dtype} of shape {self.shape}, got {grad.dtype} of {grad.shape}.")
+        if grad is not None and grad.layout != self.layout:
+            raise RuntimeError(f"Expected a gradient with the shape, type and device {self.layout}, got {grad.layout}.")
         self._grad = grad
 
     @property
@@ -174,8 +182,8 @@ class Tensor:
     def data(self, other: Tensor) -> None:
         if self.node and not other.is_floating_point():
             raise RuntimeError(f"Expected floating-point data for a tensor that requires grad, got {other.dtype}.")
-        if (other.shape, other.dtype) != (self.shape, self.dtype):
-            self._grad = self._grad.to(other.dtype) if self._grad is not None and other.shape == self.shape else None
+        if other.layout != self.layout:
+            self._grad = self._grad.to(other) if self._grad is not None and other.shape == self.shape else None
         self.array, self.buffer = other.array, other.buffer
         if self.node:
             self.node.shape, self.node.dtype = self.shape, self.dtype
@@ -201,19 +209,21 @@ class Tensor:
     def item(self) -> Any:
         if self.numel() != 1:
             raise RuntimeError(f"Expected a tensor with one element, got shape {self.shape}.")
-        return self.array.item()
+        return move(self.array, CPU).item()
 
     def tolist(self) -> Any:
-        return self.array.tolist()
+        return move(self.array, CPU).tolist()
 
     def numpy(self) -> Array:
         """The same memory as a NumPy array. The tape cannot see edits made through it."""
         if self.requires_grad:
             raise RuntimeError("Cannot call numpy() on a tensor that requires grad. Use detach().numpy().")
+        if self.device != CPU:
+            raise TypeError("Cannot call numpy() on a tensor on the GPU. Use cpu().numpy().")
         return self.array
 
     def __array__(self, dtype: DType | None = None, copy: builtins.bool | None = None) -> Array:
-        return np.array(self.array, dtype, copy=copy)
+        return np.array(move(self.array, CPU), dtype, copy=copy)
 
     def __bool__(self) -> builtins.bool:
         return builtins.bool(self.item())
@@ -225,19 +235,26 @@ class Tensor:
         return builtins.float(self.item())
 
     def __index__(self) -> builtins.int:
-        return operator.index(self.array)
+        return operator.index(move(self.array, CPU))
 
     def __format__(self, spec: str) -> str:
         return format(self.item(), spec) if self.ndim == 0 or spec else str(self)
 
     def to(self, *targets: Any, dtype: DType | None = None, device: str | None = None) -> Tensor:
-        """In another type. If it is in that type already, the tensor itself."""
-        dtype = dtypes.target_type(*targets, dtype, device)
-        return self if dtype is None or dtype == self.dtype else pointwise.cast(self, dtype)
+        """In another type, or on another device. If nothing would change, the tensor itself."""
+        dtype, where = dtypes.parse_targets(*targets, dtype, device)
+        x = self if dtype is None or dtype == self.dtype else pointwise.cast(self, dtype)
+        return x if where is None or where == x.device else pointwise.transfer(x, where, x.device)
+
+    def cpu(self) -> Tensor:
+        return self.to(CPU)
+
+    def cuda(self) -> Tensor:
+        return self.to(CUDA)
 
     def new_zeros(self, *size: shapes.Sizes) -> Tensor:
         """Zeros with this tensor's type and device."""
-        return Tensor(np.zeros(shapes.as_shape(size), self.array.dtype))
+        return Tensor(array_module(self.device).zeros(shapes.as_shape(size), self.array.dtype))
 
     def float(self) -> Tensor:
         return self.to(dtypes.float32)

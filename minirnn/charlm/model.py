@@ -22,6 +22,10 @@ class CharModel(nn.Module):
         self.dropout = nn.Dropout(settings.dropout)
         self.output = nn.Linear(settings.hidden, len(vocabulary))
 
+    @property
+    def device(self) -> str:
+        return self.output.weight.device
+
     def forward(self, ids: Tensor, state: Any = None) -> tuple[Tensor, Any]:
         """Takes (T, B) ids. Returns (T, B, characters) logits, and the state to read on from."""
         if isinstance(self.core, nn.TCN):  # it has no state, so it rereads the characters within its reach

@@ -14,8 +14,8 @@ def sample(model: CharModel, prompt: str = "", length: int = 300, temperature: f
     drawn, state = [], None
     model.eval()
     for _ in range(length):
-        logits, state = model(ids[:, None], state)
-        scores = logits[-1, 0].double()
+        logits, state = model(ids[:, None].to(model.device), state)
+        scores = logits[-1, 0].cpu().double()
         if temperature == 0:
             ids = scores.argmax(0, keepdim=True)
         else:

@@ -64,14 +64,14 @@ class Vocabulary:
         return "".join(self.characters[i] for i in np.asarray(ids).tolist())
 
 
-def windows(ids: Tensor, T: int, B: int) -> Iterator[tuple[Tensor, Tensor]]:
+def windows(ids: Tensor, T: int, B: int, device: str = "cpu") -> Iterator[tuple[Tensor, Tensor]]:
     """Cuts the ids into B streams, and yields (x, target) for T steps of each at a time. Both are (T, B).
 
     Each window goes on where the last one stopped, so a state can be carried over. Every id but the first is a target
     once. Past the end of the text the target is -100, which `cross_entropy` ignores.
     """
-    length = -(-(len(ids) - 1) // B)
+    host, length = np.asarray(ids), -(-(len(ids) - 1) // B)
     for t in range(0, length, T):
         at = np.arange(t, min(t + T, length))[:, None] + length * np.arange(B)
-        target = np.where(at + 1 < len(ids), ids.array.take(at + 1, mode="clip").astype(np.int64), -100)
-        yield Tensor(ids.array.take(at, mode="clip")), Tensor(target)
+        target = np.where(at + 1 < len(ids), host.take(at + 1, mode="clip").astype(np.int64), -100)
+        yield Tensor(host.take(at, mode="clip")).to(device), Tensor(target).to(device)

@@ -4,7 +4,9 @@ from collections.abc import Iterator
 from contextlib import contextmanager
 from contextvars import ContextVar
 
-from minirnn.kernels import cpu, native, plain
+import numpy as np
+
+from minirnn.kernels import cpu, devices, native, plain
 from minirnn.kernels.interface import Array, Basics, Kernels
 
 _on_reference = ContextVar("on_reference", default=False)
@@ -20,14 +22,11 @@ def reference() -> Iterator[None]:
         _on_reference.reset(token)
 
 
-def in_use() -> bool:
-    """Whether calls made here and now go to compiled kernels."""
-    return native.instruction_set is not None and not _on_reference.get()
-
-
 def compiled(x: Array) -> Kernels | None:
     """The kernels for the device that x is on. None on the reference path, and for integers."""
-    return cpu if x.dtype.kind == "f" and in_use() else None
+    if x.dtype.kind != "f" or _on_reference.get():
+        return None
+    return devices.gpu() if not isinstance(x, np.ndarray) else cpu if native.instruction_set else None
 
 
 def basics(x: Array) -> Basics:
@@ -38,10 +37,10 @@ def basics(x: Array) -> Basics:
 def info() -> dict[str, str | int | None]:
     """Prints and returns what will run: the path, the instruction set, the threads and the GPU."""
     facts: dict[str, str | int | None] = {
-        "path": "cpu" if in_use() else "reference",
+        "path": "cpu" if compiled(np.zeros(1)) else "reference",
         "instruction set": native.instruction_set,
         "threads": native.get_num_threads(),
-        "gpu": None,
+        "gpu": devices.gpu_name(),
     }
     for name, value in facts.items():
         print(f"{name:16}{value or 'none'}")

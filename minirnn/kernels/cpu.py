@@ -5,7 +5,7 @@ import math
 import numpy as np
 
 from minirnn.kernels import plain
-from minirnn.kernels.interface import Array, Block, BlockGradients, Shape, Weights
+from minirnn.kernels.interface import SUMS, Array, Block, BlockGradients, Shape, Weights
 from minirnn.kernels.native import extension, threads_for
 
 MOVE = 8  # moving a number costs about as much as this many multiply-adds
@@ -67,8 +67,21 @@ def rectify(x: Array, test: Array) -> Array:
     return out
 
 
-def sum_of_squares(x: Array) -> float:
-    return float(extension(x.dtype).sum_of_squares(x.ravel(order="K")))
+def dropout_mask(like: Array, seed: int, threshold: int, scale: float) -> Array:
+    out = empty(like.shape, like)
+    extension(out.dtype).dropout_mask(out.ravel(), seed, threshold, scale, threads_for(4 * MOVE * out.size))
+    return out
+
+
+checked_ids = plain.checked_ids
+
+
+def clip(grads: list[Array], max_norm: float) -> Array:
+    norm = math.sqrt(sum(extension(grad.dtype).sum_of_squares(grad.ravel(order="K")) for grad in grads))
+    if not norm + 1e-6 <= max_norm:  # a NaN spreads, as it should
+        for grad in grads:
+            grad *= max_norm / (norm + 1e-6)
+    return np.array(norm, grads[0].dtype)
 
 
 def adam(
@@ -88,6 +101,11 @@ def cross_entropy(logits: Array, targets: Array, needs_grad: bool) -> tuple[Arra
     threads = threads_for(4 * MOVE * logits.size)
     extension(logits.dtype).cross_entropy(losses, dlogits, _unit_stride(logits), plain.contiguous(targets), threads)
     return losses, dlogits
+
+
+def block_rows(width: int) -> int:
+    """How many rows a scan should take at a time: enough for large products, and few enough to stay in cache."""
+    return 2048
 
 
 def split_scan(N: int, B: int, w_hh: Array) -> tuple[int, int]:
@@ -118,21 +136,15 @@ def scan_forward(block: Block, x: Array, h: Array, c: Array | None) -> None:
 
 
 def scan_backward(
-    block: Block, h_prev: Array | None, dy: Array | None, dh: Array, dc: Array | None, needs_dh: bool
+    block: Block, h_prev: Array, dy: Array | None, dh: Array, dc: Array | None, needs_dh: bool, totals: bool
 ) -> BlockGradients:
     """Moves dh and dc back to the start of the block."""
-    w, (N, P) = block.weights, block.y.shape
-    H = P if w.w_hr is None else w.w_hr.shape[1]
-    threads, unit_parts = split_scan(N, int(block.sizes[0]), w.w_hh)
-    dxw = empty((N, len(w.w_hh)), dh)
-    dhw = empty(dxw.shape, dh) if block.cell == "gru" else dxw
-    dh_total, m = (None, None) if w.w_hr is None else (empty((N, P), dh), empty((N, H), dh))
-    sums = np.zeros((threads, 11 * H), dh.dtype)
-    extension(dh.dtype).scan_backward(
-        *_scan_arguments(block), h_prev, _unit_stride(dy), dh, dc, dxw, dhw, dh_total, m, sums, needs_dh,
-        threads, unit_parts,
-    )  # fmt: skip
-    return BlockGradients(dxw, dhw, sums.sum(0), dh_total, m)
+    threads, unit_parts = split_scan(len(h_prev), int(block.sizes[0]), block.weights.w_hh)
+    d = BlockGradients.allocate(block, lambda width: empty((len(h_prev), width), dh), totals)
+    sums = np.zeros((threads, SUMS * block.hidden_size), dh.dtype)
+    arrays = h_prev, _unit_stride(dy), dh, dc, d.dxw, d.dhw, d.dh, d.dc, d.m, sums
+    extension(dh.dtype).scan_backward(*_scan_arguments(block), *arrays, needs_dh, threads, unit_parts)
+    return d._replace(sums=sums.sum(0))
 
 
 def conv(y: Array, x: Array, w: Array, bias: Array | None, taps: Array, groups: int, backward: bool = False) -> None:

@@ -1,5 +1,6 @@
 """What a device provides. Kernels see arrays only, and know nothing of tensors or the tape."""
 
+from collections.abc import Callable
 from typing import Any, NamedTuple, Protocol
 
 import numpy as np
@@ -29,8 +30,13 @@ class Block(NamedTuple):
     y: Array  # (N, P)
     kept: Array | None  # (N, KEPT[cell] * H): what the backward pass needs
 
+    @property
+    def hidden_size(self) -> int:
+        return int((self.weights.w_hh if self.weights.w_hr is None else self.weights.w_hr).shape[1])
+
 
 KEPT = {"rnn_tanh": 0, "rnn_relu": 0, "gru": 4, "lstm": 5, "peephole": 5}
+SUMS = 11
 
 
 class BlockGradients(NamedTuple):
@@ -38,9 +44,17 @@ class BlockGradients(NamedTuple):
 
     dxw: Array  # (N, G * H): of W_ih x + b_ih
     dhw: Array  # (N, G * H): of W_hh h + b_hh
-    sums: Array  # (11 * H,): db_ih at 0, the GRU's db_hh at 4 * H, and dw_ch at 8 * H
-    dh: Array | None  # (N, P): with a projection, the total gradient of h
-    m: Array | None  # (N, H): and h before it was projected
+    dh: Array | None  # (N, P): the total gradient of h, if totals were asked for or h is projected
+    dc: Array | None  # (N, H): and of c, if totals were asked for
+    m: Array | None  # (N, H): h before it was projected
+    sums: Any = None  # (SUMS * H,): db_ih at 0, the GRU's db_hh at 4 * H, and dw_ch at 8 * H
+
+    @classmethod
+    def allocate(cls, block: Block, rows: Callable[[int], Array], totals: bool) -> "BlockGradients":
+        (GH, P), H, projected = block.weights.w_hh.shape, block.hidden_size, block.weights.w_hr is not None
+        dxw = rows(GH)
+        dh, dc = rows(P) if totals or projected else None, rows(H) if totals and GH == 4 * H else None
+        return cls(dxw, rows(GH) if block.cell == "gru" else dxw, dh, dc, rows(H) if projected else None)
 
 
 class Basics(Protocol):
@@ -52,7 +66,9 @@ class Basics(Protocol):
     def take_rows(self, x: Array, ids: Array) -> Array: ...
     def add_rows(self, x: Array, ids: Array, rows: int) -> Array: ...
     def rectify(self, x: Array, test: Array) -> Array: ...
-    def sum_of_squares(self, x: Array) -> float: ...
+    def dropout_mask(self, like: Array, seed: int, threshold: int, scale: float) -> Array: ...
+    def checked_ids(self, ids: Array, low: int, high: int, ignored: int | None = None) -> Array: ...
+    def clip(self, grads: list[Array], max_norm: float) -> Array: ...
     def adam(
         self, p: Array, grad: Array, m: Array, v: Array, step: int, lr: float, betas: tuple[float, float], eps: float,
         shrink: float,
@@ -62,9 +78,10 @@ class Basics(Protocol):
 class Kernels(Basics, Protocol):
     """All the kernels. These further ones are defined by the tape operations that they replace."""
 
+    def block_rows(self, width: int) -> int: ...
     def scan_forward(self, block: Block, x: Array, h: Array, c: Array | None) -> None: ...
     def scan_backward(
-        self, block: Block, h_prev: Array | None, dy: Array | None, dh: Array, dc: Array | None, needs_dh: bool
+        self, block: Block, h_prev: Array, dy: Array | None, dh: Array, dc: Array | None, needs_dh: bool, totals: bool
     ) -> BlockGradients: ...
     def conv(
         self, y: Array, x: Array, w: Array, bias: Array | None, taps: Array, groups: int, backward: bool = False

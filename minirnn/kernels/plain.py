@@ -5,6 +5,7 @@ NumPy's functions pass a call on to the array's own module, so nothing here is t
 
 import numpy as np
 
+from minirnn.kernels.devices import device_of, move
 from minirnn.kernels.interface import Array, Shape
 
 
@@ -46,9 +47,37 @@ def rectify(x: Array, test: Array) -> Array:
     return np.where(test <= 0, 0, x)
 
 
-def sum_of_squares(x: Array) -> float:
-    """In double precision."""
-    return float(np.square(x, dtype=np.float64).sum())
+def dropout_mask(like: Array, seed: int, threshold: int, scale: float) -> Array:
+    """`scale` where 32 random bits reach the threshold, and 0 elsewhere.
+
+    Element i's bits are a hash of seed and i (SplitMix64's), so any thread on any device can compute any of them.
+    """
+    z = seed + np.arange(like.size, dtype=np.uint64) * 0x9E3779B97F4A7C15
+    z = (z ^ z >> 30) * 0xBF58476D1CE4E5B9
+    z = (z ^ z >> 27) * 0x94D049BB133111EB
+    return move(np.where(z >> 32 >= threshold, scale, 0).astype(like.dtype).reshape(like.shape), device_of(like))
+
+
+def checked_ids(ids: Array, low: int, high: int, ignored: int | None = None) -> Array:
+    """A flat int64 copy of ids that are all in range(low, high), with -1 for the ignored one."""
+    flat = ids.astype(np.int64, order="C").reshape(-1)
+    counted = flat if ignored is None else flat[flat != ignored]
+    if counted.size and (counted.min() < low or counted.max() >= high):
+        raise IndexError(bad_id(int(counted.min() if counted.min() < low else counted.max()), low, high))
+    return flat if ignored is None else np.where(flat == ignored, -1, flat)
+
+
+def bad_id(bad: int, low: int, high: int) -> str:
+    return f"Expected each token, class or index to be from {low} to {high - 1}, got {bad}."
+
+
+def clip(grads: list[Array], max_norm: float, p: float = 2) -> Array:
+    """Scales the gradients in place to a joint p-norm of at most max_norm. Returns the norm that they had."""
+    sizes = np.abs(np.concatenate([grad.ravel() for grad in grads]).astype(np.float64))  # squares overflow float32
+    norm: Array = sizes.max() if p == np.inf else (sizes**p).sum() ** (1 / p)
+    for grad in grads:
+        grad *= np.minimum(max_norm / (norm + 1e-6), 1).astype(grad.dtype)
+    return norm.astype(grads[0].dtype)
 
 
 def adam(

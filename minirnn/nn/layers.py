@@ -1,12 +1,8 @@
 """The layers around a recurrent one: linear, embedding, dropout and activations."""
 
-from typing import Any
-
-import numpy as np
-
 from minirnn import kernels
 from minirnn.autograd.creation import generator, randn
-from minirnn.autograd.dtypes import floating
+from minirnn.autograd.dtypes import floating, same_device
 from minirnn.autograd.indexing import take_rows
 from minirnn.autograd.operation import Op
 from minirnn.autograd.products import linear
@@ -39,22 +35,18 @@ class Linear(Module):
         return self._describe("in_features", "out_features", bias=True)
 
 
-def checked_ids(ids: Tensor, count: int, what: str, ignored: int | None = None) -> Array:
+def checked_ids(ids: Tensor, table: Tensor, count: int, ignored: int | None = None) -> Array:
     """A flat int64 copy of ids that are all in range(count), with -1 for the ignored one."""
     if not isinstance(ids, Tensor) or ids.dtype.kind not in "iu":
         got = ids.dtype if isinstance(ids, Tensor) else type(ids).__name__
-        raise RuntimeError(f"Expected each {what} to be an integer in a tensor, got {got}.")
-    flat = ids.array.astype(np.int64, order="C").reshape(-1)
-    skipped = flat == ignored if ignored is not None else False
-    outside = ((flat < 0) | (flat >= count)) & np.logical_not(skipped)
-    if outside.any():
-        raise IndexError(f"Expected each {what} to be from 0 to {count - 1}, got {flat[outside][0]}.")
-    return flat if ignored is None else np.where(skipped, -1, flat)
+        raise RuntimeError(f"Expected tokens or classes as a tensor of integers, got {got}.")
+    same_device(ids, table)
+    return kernels.basics(table.array).checked_ids(ids.array, 0, count, ignored)
 
 
 def embedding(input: Tensor, weight: Tensor) -> Tensor:
     """weight[input]: a row of the table for each id."""
-    return take_rows(weight, checked_ids(input, len(weight), "token")).reshape(*input.shape, weight.shape[1])
+    return take_rows(weight, checked_ids(input, weight, len(weight))).reshape(*input.shape, weight.shape[1])
 
 
 class Embedding(Module):
@@ -74,11 +66,10 @@ class Embedding(Module):
         return self._describe("num_embeddings", "embedding_dim")
 
 
-def _random_mask(x: Array, p: float) -> Any:
-    """0 with probability p, and otherwise 1 / (1 - p). Each 64 random bits decide two elements."""
-    bits = generator.bit_generator.random_raw((x.size + 1) // 2).view(np.uint32)[: x.size].reshape(x.shape)
-    scale = x.dtype.type(1 / (1 - p) if p < 1 else 0)
-    return np.multiply(bits >= round(p * 2**32), scale, out=kernels.basics(x).empty(x.shape, x))
+def _random_mask(x: Array, p: float) -> Array:
+    """0 with probability p, and otherwise 1 / (1 - p)."""
+    seed = int(generator.integers(2**63))
+    return kernels.basics(x).dropout_mask(x, seed, round(p * 2**32), 1 / (1 - p) if p < 1 else 0)
 
 
 _dropout_mask = Op("dropout_mask", _random_mask)

@@ -24,7 +24,7 @@ class _CrossEntropy(Fused):
     def definition(self, *inputs: Tensor) -> Sequence[Tensor]:
         counted = Tensor(self.targets >= 0)
         log_p = where(counted[:, None], inputs[0], 0).log_softmax(1)
-        return [where(counted, -log_p[np.arange(len(log_p)), self.targets], 0)]
+        return [where(counted, -log_p[np.arange(len(log_p)), Tensor(self.targets)], 0)]
 
     def kernel_forward(self, needs_grad: bool, *inputs: Array) -> tuple[Sequence[Array], Sequence[Array | None]]:
         losses, softmax_minus_onehot = self.kernels.cross_entropy(inputs[0], self.targets, needs_grad)
@@ -56,9 +56,9 @@ def cross_entropy(input: Tensor, target: Tensor, *, ignore_index: int = -100, re
             "The classes are dimension 1, so flatten (T, B, C) to (T * B, C)."
         )
     C = classes_last.shape[-1]
-    targets = checked_ids(target, C, "class", ignore_index)
+    targets = checked_ids(target, input, C, ignore_index)
     (losses,) = _CrossEntropy(targets)(classes_last if input.ndim == 2 else classes_last.reshape(len(targets), C))
-    return _reduce(losses.reshape(target.shape), reduction, (targets >= 0).sum())
+    return _reduce(losses.reshape(target.shape), reduction, Tensor((targets >= 0).sum(dtype=input.dtype)))
 
 
 def mse_loss(input: Tensor, target: Tensor, *, reduction: str = "mean") -> Tensor:

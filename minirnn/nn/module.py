@@ -8,7 +8,7 @@ from typing import Any, NamedTuple, Self
 
 import numpy as np
 
-from minirnn.autograd.dtypes import float32, float64, target_type
+from minirnn.autograd.dtypes import float32, float64, parse_targets
 from minirnn.autograd.tensor import Tensor
 from minirnn.kernels.interface import DType
 
@@ -110,14 +110,19 @@ class Module:
         return self
 
     def to(self, *targets: Any, dtype: DType | None = None, device: str | None = None) -> Self:
-        """Converts the parameters in place, so that an optimiser which holds them keeps working."""
-        dtype = target_type(*targets, dtype, device)
+        """Converts or moves the parameters in place, so that an optimiser which holds them keeps working."""
+        dtype, device = parse_targets(*targets, dtype, device)
         if dtype is not None and dtype.kind != "f":
             raise TypeError(f"Expected float32 or float64 for a module, got {dtype}.")
         for parameter in self.parameters():
-            if parameter.is_floating_point():
-                parameter.data = parameter.data.to(dtype)
+            parameter.data = parameter.data.to(device, dtype if parameter.is_floating_point() else None)
         return self
+
+    def cpu(self) -> Self:
+        return self.to("cpu")
+
+    def cuda(self) -> Self:
+        return self.to("cuda")
 
     def float(self) -> Self:
         return self.to(float32)

@@ -15,11 +15,9 @@ from minirnn.autograd.fused import Fused
 from minirnn.autograd.products import as_matrix
 from minirnn.autograd.shapes import cat
 from minirnn.autograd.tensor import Tensor
-from minirnn.kernels.interface import KEPT, Array, Block, Weights
+from minirnn.kernels.interface import KEPT, SUMS, Array, Block, Weights
 from minirnn.nn.cells.cell import State
 from minirnn.nn.cells.layer_cells import layer_step
-
-BLOCK_ROWS = 2048  # a kernel call takes about this many: enough for large products, and few enough to stay in cache
 
 
 def unroll(step: Callable[[Tensor, State], State], x: Tensor, initial: State, sizes: Array) -> Sequence[Tensor]:
@@ -47,10 +45,10 @@ class FusedScan(Fused):
 
     def blocks(self, y: Array, kept: Array | None) -> list[tuple[slice, Block]]:
         """Cuts the steps into blocks of about equal rows."""
-        N = len(y)
-        if N <= BLOCK_ROWS:
+        N, most = len(y), self.kernels.block_rows(len(self.weights.w_hh))
+        if most >= N:
             return [(slice(0, N), Block(self.cell, self.sizes, self.weights, y, kept))] if N else []
-        starts, count = [0, *self.sizes.cumsum().tolist()], -(-N // BLOCK_ROWS)
+        starts, count = [0, *self.sizes.cumsum().tolist()], -(-N // most)
         edges = sorted({bisect.bisect_left(starts, N * i // count) for i in range(count + 1)})
         blocks = []
         for first, last in itertools.pairwise(edges):
@@ -85,7 +83,8 @@ class FusedScan(Fused):
 
         for rows, block in reversed(self.blocks(hs[len(dh) :], gates)):
             h_prev = hs[rows] if before is None else k.take_rows(hs, before[rows])
-            d = k.scan_backward(block, h_prev, None if dys is None else dys[rows], dh, dc, needs_dh0 or rows.start > 0)
+            dy = None if dys is None else dys[rows]
+            d = k.scan_backward(block, h_prev, dy, dh, dc, needs_dh0 or rows.start > 0, totals=False)
             # Nothing below is recurrent, so each is one large product over all the block's steps.
             sums = d.sums if sums is None else sums + d.sums
             if needs_dx:
@@ -99,7 +98,7 @@ class FusedScan(Fused):
 
         if sums is None:  # there were no steps
             return [dx, dh0, dc0, *(None if weight is None else np.zeros_like(weight) for weight in w)]
-        H, GH = len(sums) // 11, len(w.w_hh)
+        H, GH = len(sums) // SUMS, len(w.w_hh)
         db_ih, db_hh = sums[:GH], sums[4 * H : 7 * H] if self.cell == "gru" else sums[:GH].copy()
         return [dx, dh0, dc0, dw_ih, dw_hh, db_ih, db_hh, sums[8 * H :], dw_hr]
 
@@ -113,4 +112,4 @@ class FusedScan(Fused):
 
 def _own(grad: Array | None, state: Array) -> Array:
     """A final state's gradient, in memory that the kernel may write to."""
-    return np.zeros(state.shape, state.dtype) if grad is None else grad.copy()
+    return np.zeros_like(state, order="C") if grad is None else grad.copy()

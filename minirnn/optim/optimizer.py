@@ -7,6 +7,7 @@ import numpy as np
 
 from minirnn.autograd.mode import enable_grad
 from minirnn.autograd.tensor import Tensor
+from minirnn.kernels.devices import device_of, move
 from minirnn.kernels.interface import Array
 
 Parameters = Iterable[Tensor] | Iterable[dict[str, Any]]
@@ -65,7 +66,7 @@ class Optimizer:
 
 
 def running(state: dict[str, Any], name: str, p: Array) -> Array:
-    """An array of the state that starts at zero, and follows the parameter if `.to()` has converted it."""
-    array: Array = state[name].astype(p.dtype, copy=False) if name in state else np.zeros_like(p)
+    """An array of the state that starts at zero, and follows the parameter if `.to()` has converted or moved it."""
+    array: Array = move(state[name], device_of(p)).astype(p.dtype, copy=False) if name in state else np.zeros_like(p)
     state[name] = array
     return array

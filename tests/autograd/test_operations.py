@@ -65,6 +65,7 @@ def test_kinks_and_poles():
     same(mr.logsumexp(mr.tensor([[-np.inf, -np.inf], [1000, -np.inf]]), 1), np.array([-np.inf, 1000]))
 
 
+@pytest.mark.cpu_only
 def test_numpy_operands_do_not_widen_or_leave_the_tape():
     x = leaf(3, dtype=mr.float32)
     for out in (np.float64(2) * x, x * np.float64(2), np.arange(3) * x, x + np.ones(3, "f")):

@@ -5,7 +5,7 @@ import weakref
 
 import numpy as np
 import pytest
-from helpers import close, leaf, same
+from helpers import close, leaf, overlap, same
 
 import minirnn as mr
 from minirnn import nn
@@ -19,6 +19,7 @@ def test_a_shared_node_is_replayed_once_with_its_whole_gradient():
     assert (a.grad.item(), seen) == (4, [2])
 
 
+@pytest.mark.cpu_only
 def test_a_long_tape_needs_no_recursion():
     x = total = leaf()
     for _ in range(100_000):
@@ -28,6 +29,7 @@ def test_a_long_tape_needs_no_recursion():
     assert x.grad.item() == 1
 
 
+@pytest.mark.cpu_only
 def test_memory_is_flat_without_the_garbage_collector():
     layer, x = nn.LSTM(3, 4), mr.randn(5, 2, 3)
     optimizer = mr.optim.Adam(layer.parameters())
@@ -49,6 +51,7 @@ def test_memory_is_flat_without_the_garbage_collector():
         gc.enable()
 
 
+@pytest.mark.cpu_only
 def test_the_tape_keeps_only_what_a_derivative_reads_and_frees_it():
     x = leaf(3)
     added, squashed = x * 2, x.tanh()
@@ -77,8 +80,8 @@ def test_no_two_gradients_share_memory():
     middle.retain_grad()
     (middle + c[0]).backward(upstream)
     grads = [a.grad, b.grad, c.grad, middle.grad, upstream, *mr.autograd.grad((a + b).sum(), [a, b])]
-    assert not any(np.shares_memory(x.array, y.array) for x, y in itertools.combinations(grads, 2))
-    assert all(grad.array.flags.writeable for grad in grads)
+    assert not any(overlap(x, y) for x, y in itertools.combinations(grads, 2))
+    assert all(grad.zero_() is grad for grad in grads)
 
 
 def test_random_graphs_of_shared_nodes_and_views(rng):
@@ -153,6 +156,7 @@ def test_no_grad_nests_and_belongs_to_one_thread():
     assert [*seen, (x * 2).requires_grad] == [True, True, False, True]
 
 
+@pytest.mark.cpu_only
 def test_a_loop_over_steps_allocates_no_whole_array_for_each(monkeypatch):
     x, out = leaf(300, 1000), mr.zeros(300, 1000, dtype=mr.float64)
     for t in range(300):

@@ -6,13 +6,13 @@ from timing import milliseconds
 
 import minirnn as mr
 
-T, B, CHARACTERS, EMBEDDING, HIDDEN = 32, 32, 65, 32, 256
+CHARACTERS, EMBEDDING = 65, 32
 
 
-def training_step(framework, kind, **optimiser_options):
-    nn = framework.nn
-    embedding, layer = nn.Embedding(CHARACTERS, EMBEDDING), getattr(nn, kind)(EMBEDDING, HIDDEN)
-    output = nn.Linear(HIDDEN, CHARACTERS)
+def training_step(framework, kind, T=32, B=32, hidden=256, layers=1):
+    nn, optimiser_options = framework.nn, {"fused": True} if framework is torch else {}
+    embedding, layer = nn.Embedding(CHARACTERS, EMBEDDING), getattr(nn, kind)(EMBEDDING, hidden, layers)
+    output = nn.Linear(hidden, CHARACTERS)
     parameters = list(nn.ModuleList([embedding, layer, output]).parameters())
     optimizer = framework.optim.AdamW(parameters, 6e-3, weight_decay=0.05, **optimiser_options)
     rng, state = np.random.default_rng(0), None
@@ -34,6 +34,6 @@ def training_step(framework, kind, **optimiser_options):
 if __name__ == "__main__":
     torch.set_num_threads(mr.get_num_threads())
     for kind in ("LSTM", "GRU", "RNN"):
-        jobs = {"ours": training_step(mr, kind), "theirs": training_step(torch, kind, fused=True)}
+        jobs = {"ours": training_step(mr, kind), "theirs": training_step(torch, kind)}
         ours, theirs = milliseconds(jobs, rounds=10, seconds=0.2).values()
         print(f"{kind:5}{ours:7.2f} ms, PyTorch {theirs:7.2f} ms: {theirs / ours:.2f}x")

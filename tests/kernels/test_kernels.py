@@ -41,7 +41,10 @@ def test_moving_rows(dtype, rng):
     for x in odd_layouts(rng.standard_normal((23, 19)).astype(dtype)):
         same(cpu.take_rows(x, ids), plain.take_rows(x, ids))
         close(cpu.add_rows(x, ids, 7), plain.add_rows(x, ids, 7))
-        close(cpu.sum_of_squares(x), plain.sum_of_squares(x))
+        same(cpu.rectify(x, x[::-1]), plain.rectify(x, x[::-1]))
+        same(cpu.dropout_mask(x, 2**62 + 5, 2**30, 1.5), plain.dropout_mask(x, 2**62 + 5, 2**30, 1.5))
+        ours, theirs = x.copy(), x.copy()
+        close([cpu.clip([ours.T], 2), ours], [plain.clip([theirs], 2), theirs])
     x = rng.standard_normal((5, 19, 35)).astype(dtype)
     for axes in [(2, 0, 1), (1, 2, 0), (1, 0, 2), (2, 1, 0)]:
         same(cpu.contiguous(x.transpose(axes)), x.transpose(axes))

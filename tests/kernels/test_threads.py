@@ -63,6 +63,20 @@ def test_the_environment_chooses_the_instruction_set():
     assert "Expected MINIRNN_ISA to be one of" in run_python("import minirnn", MINIRNN_ISA="z80").stderr
 
 
+@pytest.mark.parametrize(
+    ("cupy", "advice"),
+    [
+        ("None", 'pip install ".[cuda]"'),
+        ("Mock(**{'cuda.runtime.getDeviceProperties.side_effect': RuntimeError('no driver')})", "an NVIDIA GPU"),
+    ],
+)
+def test_asking_for_a_gpu_that_is_not_there_says_what_to_install(cupy, advice):
+    code = f"import sys; from unittest.mock import Mock; sys.modules['cupy'] = {cupy}; from minirnn.cli import main"
+    result = run_python(f"{code}; sys.exit(main(['train', '--device', 'cuda']))")
+    assert (result.returncode, len(result.stderr.splitlines())) == (1, 1)
+    assert advice in result.stderr
+
+
 def test_importing_loads_nothing_heavy():
     loaded = run_python("import sys, minirnn; print(*sys.modules)").stdout.split()
     assert "numpy" in loaded

@@ -26,7 +26,7 @@ def test_kernels_match_the_reference_for_random_options(seed, kernels, monkeypat
     x = leaf(*pick((), (0,), (1,), (5,), (9,)), I, T, dtype=dtype)
     inputs, threads = [x, *layer.parameters()], pick(1, 2, 3)
     for t in inputs:
-        t.data = mr.from_numpy(pick(t.array, *odd_layouts(t.array)))
+        t.data = mr.Tensor(pick(t.array, *odd_layouts(t.array)))
     monkeypatch.setattr(cpu, "threads_for", lambda _work: threads)
     monkeypatch.setattr(convolution, "BLOCK_SIZE", pick(1, 200))
     found = with_gradients(layer(x), inputs)
@@ -72,7 +72,7 @@ def test_empty_input_to_a_tcn(shape, path):
 def test_the_receptive_field_is_where_the_gradient_is(levels, kernel_size, path):
     tcn, x = nn.TCN(3, [32] * levels, kernel_size).double(), leaf(50, 4, 3)
     tcn(x)[40].sum().backward()
-    same(np.flatnonzero(x.grad.array.any((1, 2))), np.arange(41 - tcn.receptive_field, 41))
+    same(np.flatnonzero(np.asarray(x.grad).any((1, 2))), np.arange(41 - tcn.receptive_field, 41))
 
 
 def test_a_tcn_takes_its_input_as_an_lstm_does(path):

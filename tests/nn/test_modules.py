@@ -1,6 +1,6 @@
 import numpy as np
 import pytest
-from helpers import close, leaf, same, with_gradients
+from helpers import close, leaf, raises, same, with_gradients
 
 import minirnn as mr
 import minirnn.nn.functional as F
@@ -59,7 +59,7 @@ def test_dropout_keeps_the_mean_and_passes_its_mask_to_the_gradient():
     x = mr.ones(20_001, requires_grad=True)
     y = F.dropout(x, 0.2)
     y.sum().backward()
-    same([x.grad, np.unique(y.array)], [y, np.array([0, 1.25])])
+    same([x.grad, np.unique(np.asarray(y))], [y, np.array([0, 1.25])])
     close(y.mean(), 1, 0.015)
     assert not F.dropout(x, 1).any()
 
@@ -90,7 +90,7 @@ def test_cross_entropy_at_the_extremes(path):
     ],
 )
 def test_errors(call, error, message, path):
-    with pytest.raises(error, match=message):
+    with raises(error, message):
         call()
 
 

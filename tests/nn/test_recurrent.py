@@ -8,7 +8,7 @@ import minirnn as mr
 import minirnn.nn.functional as F
 from minirnn import nn
 from minirnn.kernels import cpu
-from minirnn.nn import scan, stack
+from minirnn.nn import stack
 
 VARIANTS = MODES | {
     "peepholes": lambda *sizes, **options: nn.LSTM(*sizes, peepholes=True, **options),
@@ -74,7 +74,8 @@ def test_kernels_match_the_reference_for_random_options(seed, kernels, monkeypat
 
     split = pick((1, 1), (2, 1), (2, 2), (3, 3), (3, 1), (4, 2))
     monkeypatch.setattr(cpu, "split_scan", lambda *_: split)
-    monkeypatch.setattr(scan, "BLOCK_ROWS", pick(1, 10, 2048))
+    block_rows = pick(1, 10, 2048)
+    monkeypatch.setattr(mr.kernels.compiled(x.array), "block_rows", lambda _width: block_rows)
 
     def run():
         mr.manual_seed(seed)
@@ -100,7 +101,7 @@ def test_each_sequence_is_as_if_run_alone_whatever_is_in_the_padding(variant, pa
     layer, lengths = VARIANTS[variant](2, 7, 2, bidirectional=True, dtype=mr.float64), [2, 4, 1]
     x, state = leaf(5, 3, 2), random_state(layer, 3)
     padding = np.arange(5)[:, None] >= lengths
-    x.array[padding] = np.nan
+    x.data[padding] = np.nan
     alone = [
         flat(layer(x[:n, b], tuple(s[:, b] for s in state) if isinstance(state, tuple) else state[:, b]))
         for b, n in enumerate(lengths)
@@ -111,8 +112,8 @@ def test_each_sequence_is_as_if_run_alone_whatever_is_in_the_padding(variant, pa
     found = with_gradients(layer(x, state, lengths), inputs)
     close(found, with_gradients(expected, inputs))
     y, dx = found[0], found[len(expected)]
-    assert not y.array[padding].any()
-    assert not dx.array[padding].any()
+    assert not y[padding].any()
+    assert not dx[padding].any()
 
 
 @every_variant
@@ -135,7 +136,7 @@ def test_an_empty_sequence_passes_its_state_through(variant, T, B, lengths, path
     upstream = [mr.randn(out.shape, dtype=mr.float64) for out in (y, *final)]
     mr.autograd.backward([y, *final], upstream)
     assert y.shape == (T, B, 2 * layer.output_size)
-    assert not y.array[:, 1:].any()
+    assert not y[:, 1:].any()
     same(
         [[s[:, 1:], s.grad[:, 1:]] for s in flat(state)],
         [[s[:, 1:], d[:, 1:]] for s, d in zip(final, upstream[1:], strict=True)],
@@ -153,12 +154,12 @@ def test_strided_arrays_give_the_same(variant, layout, kernels):
 
     def run(arrange):
         for t in inputs + upstream:
-            t.data = mr.from_numpy(arrange(t.array))
+            t.data = mr.Tensor(arrange(t.array))
         outputs = flat(layer(x, state))
         return [outputs, mr.autograd.grad(outputs, inputs, upstream)]
 
     found = run(lambda a: [*odd_layouts(a), np.broadcast_to(a[..., :1], a.shape)][layout])
-    close(found, run(np.array if layout < 4 else np.ascontiguousarray))
+    close(found, run(lambda a: a.copy()))
 
 
 @pytest.mark.parametrize("dtype", [mr.float32, mr.float64])
@@ -173,8 +174,8 @@ def test_activations_saturate_cleanly(mode, dtype, path):
     sigmoid, tanh = (1 + np.tanh(x / 2)) / 2, np.tanh(x)
     expected = {"rnn_tanh": tanh, "lstm": sigmoid * np.tanh(sigmoid * tanh), "gru": (1 - sigmoid) * tanh}[mode]
     close(y[0], np.tile(expected[:, None], 19))
-    np.testing.assert_allclose(y.array[0, [0, 6], 18], expected[[0, 6]], 1e-6)
-    assert not mr.autograd.grad(y.sum(), x_leaf)[0].array[0, np.abs(x) >= 710].any()
+    np.testing.assert_allclose(y[0, [0, 6], 18], expected[[0, 6]], 1e-6)
+    assert not mr.autograd.grad(y.sum(), x_leaf)[0][0, np.abs(x) >= 710].any()
 
 
 @every_variant

@@ -6,12 +6,11 @@ import pickle
 
 import numpy as np
 import pytest
-from helpers import close, flat, leaf, run_python, same, with_gradients
+from helpers import close, flat, leaf, overlap, run_python, same, with_gradients
 
 import minirnn as mr
 import minirnn.nn.functional as F
 from minirnn import nn, optim
-from minirnn.kernels import cpu
 
 
 @pytest.fixture
@@ -60,8 +59,9 @@ def test_a_missing_state_is_zeros(layer, x, given, path):
 
 @pytest.mark.parametrize(("frozen", "needs_dx", "products"), [(False, True, 3), (False, False, 2), (True, True, 1)])
 def test_gradients_that_nobody_needs_are_not_computed(x, frozen, needs_dx, products, monkeypatch):
-    calls, matmul = [], cpu.matmul
-    monkeypatch.setattr(cpu, "matmul", lambda *args, **kwargs: calls.append(1) or matmul(*args, **kwargs))
+    calls, kernels = [], mr.kernels.compiled(x.array)
+    matmul = kernels.matmul
+    monkeypatch.setattr(kernels, "matmul", lambda *args, **kwargs: calls.append(1) or matmul(*args, **kwargs))
     nn.GRU(2, 3).requires_grad_(not frozen)(x.requires_grad_(needs_dx))[0].sum().backward()
     assert len(calls) == products
 
@@ -140,7 +140,7 @@ def test_results_and_gradients_share_no_memory(x, path):
         outputs = flat(layer(x))
         outputs[0].sum().backward()
         tensors = outputs + [p.grad for p in layer.parameters()]
-        assert not any(np.shares_memory(a.array, b.array) for a, b in itertools.combinations(tensors, 2))
+        assert not any(overlap(a, b) for a, b in itertools.combinations(tensors, 2))
 
 
 def test_forget_bias_is_the_sum_of_the_two_biases():
@@ -213,6 +213,7 @@ def test_errors(layer, x, call, error, message, path):
         "nn.TemporalConvolution(8, 64, 3, stride=2)",
     ],
 )
+@pytest.mark.cpu_only
 def test_inference_needs_little_memory_beyond_its_output(model):
     code = f"""
 import resource, sys, minirnn as mr

@@ -17,7 +17,10 @@ from minirnn import nn, optim
 )
 @pytest.mark.parametrize("order", ["C", "F"])
 def test_two_steps_worked_by_hand(make, expected, order, path):
-    p, unused = nn.Parameter(np.ones((3, 5), order=order)), nn.Parameter(np.ones(2))
+    p, unused = (
+        nn.Parameter(mr.ones(3, 5).double() if order == "C" else mr.ones(5, 3).double().T),
+        nn.Parameter(mr.ones(2)),
+    )
     optimizer = make([p, unused, p])
     for _ in range(2):
         optimizer.zero_grad()

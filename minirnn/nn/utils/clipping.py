@@ -1,13 +1,14 @@
 """Gradient clipping, the usual cure for an exploding gradient."""
 
-import math
 from collections.abc import Iterable
 
 import numpy as np
 
 from minirnn import kernels
 from minirnn.autograd.creation import tensor
+from minirnn.autograd.dtypes import same_device
 from minirnn.autograd.tensor import Tensor
+from minirnn.kernels import plain
 
 
 @np.errstate(all="ignore")
@@ -19,15 +20,12 @@ def clip_grad_norm_(
         raise ValueError(f"Expected max_norm to be at least 0, got {max_norm}.")
     listed = [parameters] if isinstance(parameters, Tensor) else dict.fromkeys(parameters)
     grads = [p.grad for p in listed if p.grad is not None]
-    if norm_type == 2:
-        norm = math.sqrt(sum(kernels.basics(grad.array).sum_of_squares(grad.array) for grad in grads))
-    else:
-        norms = [np.linalg.norm(grad.array.ravel().astype(float), float(norm_type)) for grad in grads]
-        norm = float(np.linalg.norm(np.array(norms or 0, ndmin=1), float(norm_type)))
-    if error_if_nonfinite and not math.isfinite(norm):
-        raise RuntimeError(f"The gradient's norm is {norm}, so it cannot be clipped.")
-    scale = max_norm / (norm + 1e-6)
-    if not scale >= 1:  # a NaN spreads, as it should
-        for grad in grads:
-            grad.edit()[...] *= scale
-    return tensor(norm, dtype=grads[0].dtype if grads else None)
+    if not grads:
+        return tensor(0.0)
+    same_device(*grads)
+    arrays, order = [grad.edit() for grad in grads], float(norm_type)
+    if error_if_nonfinite and not all(grad.isfinite().all() for grad in grads):
+        raise RuntimeError("The gradient's norm is inf or nan, so it cannot be clipped.")
+    return Tensor(
+        kernels.basics(arrays[0]).clip(arrays, max_norm) if order == 2 else plain.clip(arrays, max_norm, order)
+    )

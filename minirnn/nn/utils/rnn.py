@@ -5,7 +5,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from minirnn.autograd.creation import full, tensor
+from minirnn.autograd.creation import tensor
 from minirnn.autograd.pointwise import where
 from minirnn.autograd.shapes import cat, stack
 from minirnn.autograd.tensor import Tensor
@@ -46,7 +46,7 @@ def pack_padded_sequence(
     if enforce_sorted and not np.array_equal(np.asarray(ids), np.arange(B)):
         raise RuntimeError("Expected lengths in falling order. Pass enforce_sorted=False to have them sorted.")
     data = batch.order(sizes, reverse=False).take(input.reshape(T * B, -1)).reshape(-1, *input.shape[2:])
-    return PackedSequence(data, tensor(sizes), *(() if enforce_sorted else (tensor(ids), tensor(back))))
+    return PackedSequence(data, Tensor(sizes), *(() if enforce_sorted else (Tensor(ids), Tensor(back))))
 
 
 def pad_packed_sequence(
@@ -64,15 +64,15 @@ def pad_packed_sequence(
     order = padded.order(padded.sizes(), reverse=False)
     rows = order.put_back(data.reshape(len(data), -1), (T * B,))
     if padding_value != 0:
-        rows = where(tensor(order.back)[:, None] < 0, tensor(padding_value, dtype=data.dtype), rows)
+        rows = where(tensor(order.back, device=data.device)[:, None] < 0, tensor(padding_value, dtype=data.dtype), rows)
     lengths = packed.lengths[padded.by_length.back]
-    return rows.reshape(*((B, T) if batch_first else (T, B)), *data.shape[1:]), tensor(lengths)
+    return rows.reshape(*((B, T) if batch_first else (T, B)), *data.shape[1:]), Tensor(lengths)
 
 
 def pad_sequence(sequences: Sequence[Tensor], batch_first: bool = False, padding_value: float = 0.0) -> Tensor:
     """Stacks tensors of shape (length, ...) into (T, B, ...), padded at the end."""
     T = max(map(len, sequences), default=0)
-    padded = [cat([x, full((T - len(x), *x.shape[1:]), padding_value, dtype=x.dtype)]) for x in sequences]
+    padded = [cat([x, x.new_zeros(T - len(x), *x.shape[1:]).fill_(padding_value)]) for x in sequences]
     return stack(padded, 0 if batch_first else 1)
 
 

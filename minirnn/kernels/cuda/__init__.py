@@ -1,0 +1,125 @@
+"""The kernels on a GPU, behind the interface of cpu.py. Nothing here waits for the device except `to_host`."""
+
+import functools
+from typing import Any
+
+import cupy
+import numpy as np
+
+from minirnn.kernels import plain
+from minirnn.kernels.cuda.launch import Program, dense, empty, grid_for, launch, limits, matmul
+from minirnn.kernels.cuda.plan import up
+from minirnn.kernels.cuda.recurrent import block_rows, scan_backward, scan_forward
+from minirnn.kernels.interface import Array
+
+__all__ = ["block_rows", "empty", "matmul", "scan_backward", "scan_forward"]
+
+ADD_ROWS_AT_ONCE = 4096  # each id is compared with all the others in its launch
+TILE = 64  # as in conv.cu
+contiguous = plain.contiguous
+
+
+def _pointwise(like: Array) -> Program:
+    return Program(("pointwise",), like.dtype)
+
+
+@functools.cache
+def _fault() -> Any:
+    """Where check_ids leaves word of a bad id: (found, id, low, high)."""
+    return cupy.zeros(4, np.int64)
+
+
+def to_host(x: Any) -> Array:
+    found, bad, low, high = _fault().tolist()
+    if found:
+        _fault().fill(0)
+        raise IndexError(f"{plain.bad_id(bad, low, high)} It was given to an earlier operation on the GPU.")
+    host: Array = x.get()
+    return host
+
+
+def checked_ids(ids: Array, low: int, high: int, ignored: int | None = None) -> Array:
+    flat = ids.astype(np.int64, order="C").reshape(-1)
+    bounds = int(low), int(high), -(1 << 63) if ignored is None else int(ignored)
+    launch(
+        Program(("pointwise",), np.dtype("float32")),
+        "check_ids",
+        grid_for(flat.size),
+        flat,
+        _fault(),
+        flat.size,
+        *bounds,
+    )
+    return flat
+
+
+def take_rows(x: Array, ids: Array) -> Any:
+    out = empty((len(ids), x.shape[1]), x)
+    launch(_pointwise(x), "take_rows", grid_for(out.size), out, dense(x), dense(ids), *out.shape)
+    return out
+
+
+def add_rows(x: Array, ids: Array, rows: int) -> Any:
+    out, x, ids = cupy.zeros((rows, x.shape[1]), x.dtype), dense(x), dense(ids)
+    for start in range(0, len(ids), ADD_ROWS_AT_ONCE):
+        part = ids[start : start + ADD_ROWS_AT_ONCE]
+        launch(_pointwise(x), "add_rows", (len(part),), out, x[start:], part, x.shape[1])
+    return out
+
+
+def rectify(x: Array, test: Array) -> Any:
+    out = empty(x.shape, x)
+    launch(_pointwise(x), "rectify", grid_for(x.size), out, dense(x), dense(test), x.size)
+    return out
+
+
+def dropout_mask(like: Array, seed: int, threshold: int, scale: float) -> Any:
+    out = empty(like.shape, like)
+    launch(_pointwise(like), "dropout_mask", grid_for(out.size), out, out.size, seed, threshold, float(scale))
+    return out
+
+
+def cross_entropy(logits: Array, targets: Array, needs_grad: bool) -> tuple[Array, Array | None]:
+    losses, dlogits = empty(targets.shape, logits), empty(logits.shape, logits) if needs_grad else None
+    launch(_pointwise(logits), "cross_entropy", targets.shape, losses, dlogits, dense(logits), targets, logits.shape[1])
+    return losses, dlogits
+
+
+def clip(grads: list[Array], max_norm: float) -> Any:
+    if len(grads) > 65535 or not all(grad.flags.c_contiguous and grad.dtype == grads[0].dtype for grad in grads):
+        return plain.clip(grads, max_norm)
+    on_gpu: list[Any] = grads
+    table, norm = dense(np.array([(grad.data.ptr, grad.size) for grad in on_gpu], np.int64)), empty((), grads[0])
+    grid = min(up(max(1, *(grad.size for grad in grads)), 2048), 128), len(grads)
+    partial = cupy.empty(grid, np.float64)
+    launch(_pointwise(norm), "sum_squares", grid, partial, table)
+    launch(_pointwise(norm), "scale_to_norm", grid, norm, partial, table, float(max_norm))
+    return norm
+
+
+def adam(
+    p: Array, grad: Array, m: Array, v: Array, step: int, lr: float, betas: tuple[float, float], eps: float,
+    shrink: float,
+) -> None:  # fmt: skip
+    if p.flags.c_contiguous and m.flags.c_contiguous and v.flags.c_contiguous:
+        numbers = lr / (1 - betas[0] ** step), 1 / (1 - betas[1] ** step), *betas, eps, shrink
+        launch(_pointwise(p), "adam", grid_for(p.size), p, dense(grad), m, v, p.size, *map(float, numbers))
+    else:
+        plain.adam(p, grad, m, v, step, lr, betas, eps, shrink)
+
+
+def conv(y: Array, x: Array, w: Array, bias: Array | None, taps: Array, groups: int, backward: bool = False) -> None:
+    grouped = w.reshape(groups, len(w) // groups, *w.shape[1:])
+    filters = dense(grouped.transpose(3, 0, 1, 2) if backward else grouped.transpose(3, 0, 2, 1))
+    K, groups, I, O = filters.shape
+    grid, sizes = (up(len(y), TILE) * groups * up(O, TILE),), (K, len(y), groups, I, O)
+    launch(Program(("conv",), x.dtype), "conv", grid, y, x, filters, dense(bias), dense(taps), *sizes, threads=256)
+
+
+def conv_weights(x: Array, dy: Array, taps: Array, groups: int) -> Any:
+    K, I, O = len(taps), x.shape[1] // groups, dy.shape[1] // groups
+    tiles = int(K * groups * up(I, TILE) * up(O, TILE))
+    parts = max(1, min(2 * limits().multiprocessors // tiles, len(dy) // 128))  # enough blocks to fill the device
+    dw, sizes = empty((parts, dy.shape[1], I, K), x), map(int, (K, parts, groups, I, O))
+    launch(Program(("conv",), x.dtype), "conv_weights", (parts * tiles,), dw, x, dy, dense(taps), *sizes, threads=256)
+    return dw.sum(0) if parts > 1 else dw[0]

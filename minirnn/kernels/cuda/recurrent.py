@@ -1,0 +1,89 @@
+"""The scan on a GPU: one launch for a block of steps where the weights fit in registers, and else one for each step."""
+
+import itertools
+from collections.abc import Iterator
+from typing import Any
+
+import cupy
+import numpy as np
+
+from minirnn.kernels.cuda.launch import Program, dense, empty, grid_for, launch, limits, matmul
+from minirnn.kernels.cuda.plan import Plan, plan, up
+from minirnn.kernels.interface import SUMS, Array, Block, BlockGradients
+
+STRUCTS = {"rnn_tanh": "Tanh", "rnn_relu": "Relu", "gru": "Gru", "lstm": "Lstm", "peephole": "Peephole"}
+
+
+def block_rows(width: int) -> int:
+    """Launches are dear and memory is fast, so blocks are large: 256 MB of pre-activations in float32."""
+    return min(1 << 20, (1 << 26) // width)
+
+
+def step_program(cell: str, dtype: np.dtype[Any]) -> Program:
+    return Program(("cells", "unit", "step"), dtype, f"#define CELL {STRUCTS[cell]}")
+
+
+def scan_program(cell: str, H: int, p: Plan) -> Program:
+    constants = f"#define CELL {STRUCTS[cell]}\nconstexpr int H = {H}, U = {p.U}, S = {p.S}, THREADS = {p.threads};"
+    return Program(("cells", "unit", "team", "scan"), np.dtype("float32"), constants, cooperative=p.U < H)
+
+
+def _plan(block: Block) -> Plan | None:
+    w_hh, H = block.weights.w_hh, block.hidden_size
+    if w_hh.dtype != np.float32 or block.weights.w_hr is not None:  # a letter has no room for a double
+        return None
+    return plan(len(w_hh) // H, H, int(block.sizes[0]), limits())
+
+
+def _launch_scan(name: str, block: Block, p: Plan, *arrays: Any) -> None:
+    T, B, H = len(block.sizes), int(block.sizes[0]), block.hidden_size
+    program, P, (_, each) = scan_program(block.cell, H, p), up(H, p.U), p.deal(B)
+    starts = None if block.sizes[-1] == B else dense(np.append(0, block.sizes.cumsum()))
+    for first in range(0, B, p.teams * each):
+        teams = min(p.teams, up(B - first, each))
+        mail = cupy.zeros((teams, 2, P if name == "scan_backward" else 1, p.S, H), np.uint64) if P > 1 else None
+        arguments = *arrays, dense(block.weights.w_hh), mail, starts, T, B, first, each
+        launch(program, name, (teams, P), *arguments, threads=p.threads, shared_bytes=p.shared_bytes)
+
+
+def _steps(block: Block) -> Iterator[tuple[int, int]]:
+    """Each step's first row, and how many rows it has."""
+    sizes = block.sizes.tolist()
+    return zip(itertools.accumulate(sizes, initial=0), sizes, strict=False)
+
+
+def scan_forward(block: Block, x: Array, h: Array, c: Array | None) -> None:
+    w, H = block.weights, block.hidden_size
+    inputs = matmul(x, w.w_ih.T), dense(w.b_ih), dense(w.b_hh), dense(w.w_ch)
+    if p := _plan(block):
+        _launch_scan("scan_forward", block, p, *inputs, h, c, block.y, block.kept)
+        return
+    program, w_hh = step_program(block.cell, x.dtype), dense(w.w_hh).T
+    m, y = (h, block.y) if w.w_hr is None else (empty((len(h), H), x), None)
+    for first, n in _steps(block):
+        launch(program, "step_forward", grid_for(n * H), *inputs, m, c, y, block.kept, matmul(h[:n], w_hh), first, n, H)
+        if w.w_hr is not None:
+            block.y[first : first + n] = matmul(m[:n], w.w_hr.T, out=h[:n])
+
+
+def scan_backward(
+    block: Block, h_prev: Array, dy: Array | None, dh: Array, dc: Array | None, needs_dh: bool, totals: bool
+) -> BlockGradients:
+    w, H, B = block.weights, block.hidden_size, int(block.sizes[0])
+    d = BlockGradients.allocate(block, lambda width: empty((len(h_prev), width), dh), totals)
+    inputs, sums = (dense(w.w_ch), block.y, h_prev, block.kept), empty((B, SUMS * H), dh)
+    if p := _plan(block):
+        _launch_scan("scan_backward", block, p, *inputs, dense(dy), dh, dc, d.dxw, d.dhw, d.dh, d.dc, sums)
+        return d._replace(sums=sums.sum(0))
+    program, w_hh, dy = step_program(block.cell, dh.dtype), dense(w.w_hh), dense(dy)
+    sums.fill(0)
+    for first, n in reversed(list(_steps(block))):
+        rows = slice(first, first + n)
+        arrays = [dy, dh, dc, d.dxw, d.dhw, d.dh]
+        if w.w_hr is not None and d.dh is not None:  # h = m @ W_hr.T, so the cell's dh is dm = dh @ W_hr
+            d.dh[rows] = dh[:n] if dy is None else dh[:n] + dy[rows]
+            arrays = [None, matmul(d.dh[rows], w.w_hr), dc, d.dxw, d.dhw, None]
+        launch(program, "step_backward", grid_for(n * H), *inputs, *arrays, d.dc, sums, d.m, first, n, H)
+        if first > 0 or needs_dh:
+            matmul(d.dhw[rows], w_hh, dh[:n] if block.cell == "gru" else None, out=dh[:n])
+    return d._replace(sums=sums.sum(0))
