@@ -2,9 +2,9 @@
 PYTHON ?= python3
 BIN := .venv/bin
 PIP := $(BIN)/python -m pip install --quiet --disable-pip-version-check
-GPU_TESTS := tests/cuda tests/autograd tests/nn tests/optim
+GPU_TESTS := tests/cuda tests/autograd tests/nn tests/optim tests/trace
 
-.PHONY: train test test-peers test-cuda gpu lint bench clean
+.PHONY: train test test-peers test-cuda test-browser gpu lint bench clean
 
 train: .venv/built
 	$(BIN)/minirnn train $(ARGS)
@@ -18,6 +18,10 @@ test-peers: .venv/built .venv/peers
 # The CUDA kernels with no GPU: compiled by NVRTC, and run on the CPU. It needs g++.
 test-cuda: .venv/built .venv/nvrtc
 	$(BIN)/python -m pytest -q -n auto --emulate --device cuda $(GPU_TESTS)
+
+# The explorer, in the Chromium that is on the PATH, or else in Playwright's own.
+test-browser: .venv/built .venv/browser
+	$(BIN)/python -m pytest -q tests/browser
 
 # With a GPU: the tests, a memory check and the benchmark. compute-sanitizer comes with the CUDA toolkit.
 gpu: .venv/built .venv/nvrtc .venv/cuda .venv/peers
@@ -36,7 +40,7 @@ lint: .venv/lint
 
 # Those two variables, where a machine sets them, hold the peers' BLAS to slower code.
 bench: .venv/built .venv/peers
-	for name in $(or $(ONLY),grid step options conv memory); do \
+	for name in $(or $(ONLY),grid step options conv memory record); do \
 	    env -u OPENBLAS_CORETYPE -u OPENBLAS_L2_SIZE $(BIN)/python tests/benchmarks/$$name.py $(ARGS) || exit; done
 
 clean:
@@ -51,7 +55,7 @@ $(BIN)/python:
 	touch $@
 
 # An extra's packages alone, so that the kernels are not compiled again.
-.venv/peers .venv/lint .venv/nvrtc .venv/cuda: .venv/%: pyproject.toml | .venv/built
+.venv/peers .venv/lint .venv/nvrtc .venv/cuda .venv/browser: .venv/%: pyproject.toml | .venv/built
 	$(PIP) $$($(BIN)/python -c "import tomllib; \
 	    print(*tomllib.load(open('pyproject.toml', 'rb'))['project']['optional-dependencies']['$*'])")
 	touch $@

@@ -1,6 +1,6 @@
 """minirnn: recurrent networks you can read. `import minirnn as mr`; the names are PyTorch's where it has them."""
 
-from minirnn import autograd, cuda, data, nn, optim
+from minirnn import autograd, cuda, data, nn, optim, trace
 from minirnn.autograd.backprop import tape
 from minirnn.autograd.creation import (
     arange,
@@ -84,6 +84,7 @@ from minirnn.kernels import info, reference
 from minirnn.kernels.devices import device
 from minirnn.kernels.native import get_num_threads, set_num_threads
 from minirnn.serialization import load, load_metadata, save
+from minirnn.trace import record
 
 __all__ = [
     "Tensor", "abs", "add", "all", "amax", "amin", "any", "arange", "argmax", "argmin", "autograd", "bool", "cat",
@@ -91,8 +92,8 @@ __all__ = [
     "float", "float32", "float64", "from_numpy", "full", "gather", "get_num_threads", "info", "int32", "int64",
     "is_grad_enabled", "isfinite", "isnan", "linspace", "load", "load_metadata", "log", "log_softmax", "logsumexp",
     "long", "manual_seed", "matmul", "max", "maximum", "mean", "min", "minimum", "mul", "multinomial", "nn",
-    "no_grad", "ones", "ones_like", "optim", "permute", "pow", "rand", "randint", "randn", "reference", "relu",
-    "reshape", "save", "set_default_device", "set_grad_enabled", "set_num_threads", "sigmoid", "sign", "sin",
-    "softmax", "split", "sqrt", "squeeze", "stack", "sub", "sum", "tanh", "tape", "tensor", "transpose", "uint8",
-    "unbind", "unsqueeze", "where", "zeros", "zeros_like",
+    "no_grad", "ones", "ones_like", "optim", "permute", "pow", "rand", "randint", "randn", "record", "reference",
+    "relu", "reshape", "save", "set_default_device", "set_grad_enabled", "set_num_threads", "sigmoid", "sign", "sin",
+    "softmax", "split", "sqrt", "squeeze", "stack", "sub", "sum", "tanh", "tape", "tensor", "trace", "transpose",
+    "uint8", "unbind", "unsqueeze", "where", "zeros", "zeros_like",
 ]  # fmt: skip

@@ -23,6 +23,8 @@ SHORTEST_TEXT, LARGEST_FILE = 100, 1 << 30
 
 
 def train(args: argparse.Namespace) -> None:
+    from minirnn.charlm import pictures  # here, since Matplotlib is slow to load
+
     names = [setting.name for setting in dataclasses.fields(charlm.Settings)]
     settings = charlm.Settings.for_model(**{name: value for name, value in vars(args).items() if name in names})
     text = training_text(args.file, args.encoding)
@@ -51,8 +53,9 @@ def train(args: argparse.Namespace) -> None:
     validation[settings.steps] = charlm.evaluate(model, held_out)
     print(f"validation loss {validation[settings.steps]:.3f}")
     print(f"\n{printable(charlm.sample(model))}\n")
-    draw_losses(losses, validation, folder / "loss.png")
-    print(printable(f"Wrote {folder / CHECKPOINT} and {folder / 'loss.png'}"))
+    pictures.draw_losses(losses, validation, folder / "loss.png")
+    pictures.inspect(model, text[split:][: min(300, pictures.longest_text(model))], folder)
+    print(printable(f"Wrote {CHECKPOINT}, loss.png, gradient_flow.png and explorer.html in {folder}"))
 
 
 def training_text(file: Path | None, encoding: str | None) -> str:
@@ -89,19 +92,20 @@ def numbered_folder(parent: Path) -> Path:
     return parent / str(number)
 
 
-def draw_losses(losses: list[float], validation: dict[int, float], path: Path) -> None:
-    from matplotlib.figure import Figure
+def load(location: Path) -> charlm.CharModel:
+    return charlm.load_checkpoint(location if location.is_file() else location / CHECKPOINT)
 
-    from minirnn import viz
 
-    figure = Figure(figsize=(7.5, 4.2), dpi=130, layout="constrained")
-    ax = viz.loss_curve(losses, validation, figure.subplots())
-    ax.set(ylabel="loss (nats per character)", title=f"Validation loss {validation[len(losses)]:.3f}")
-    figure.savefig(path)
+def inspect(args: argparse.Namespace) -> None:
+    from minirnn.charlm import pictures
+
+    folder = args.out or (args.dir.parent if args.dir.is_file() else args.dir)
+    print(pictures.inspect(load(args.dir), args.text, folder))
+    print(printable(f"Wrote gradient_flow.png and explorer.html in {folder}"))
 
 
 def sample(args: argparse.Namespace) -> None:
-    model = charlm.load_checkpoint(args.dir if args.dir.is_file() else args.dir / CHECKPOINT)
+    model = load(args.dir)
     if args.seed is not None:
         mr.manual_seed(args.seed)
     print(printable(charlm.sample(model, args.prompt, args.length, args.temperature)))
@@ -113,7 +117,7 @@ def printable(text: str) -> str:
 
 
 def parser() -> argparse.ArgumentParser:
-    top = argparse.ArgumentParser("minirnn", description="Train and sample character language models.")
+    top = argparse.ArgumentParser("minirnn", description="Train, sample and inspect character language models.")
     commands = top.add_subparsers(required=True, metavar="COMMAND")
 
     command = commands.add_parser("train", help="train on a text file, holding out its last 10%%")
@@ -140,6 +144,12 @@ def parser() -> argparse.ArgumentParser:
     command.add_argument("--length", type=int, default=500, metavar="N", help="characters to write (default: 500)")
     command.add_argument("--temperature", type=float, default=0.8, metavar="N", help="0 is greedy (default: 0.8)")
     command.add_argument("--seed", type=int, metavar="N", help="makes the text repeat")
+
+    command = commands.add_parser("inspect", help="draw what a trained model does inside as it reads a text")
+    command.set_defaults(run=inspect)
+    command.add_argument("dir", type=Path, metavar="DIR", help="where `minirnn train` wrote its results")
+    command.add_argument("--text", required=True, help="what the model is to read")
+    command.add_argument("--out", type=Path, metavar="DIR", help="for the pictures (default: beside the model)")
 
     commands.add_parser("info", help="say what will run").set_defaults(run=lambda _: mr.info())
     return top

@@ -52,7 +52,7 @@ def _opened(path: str | os.PathLike[str]) -> Iterator[Any]:
 def load(path: str | os.PathLike[str]) -> dict[str, Tensor]:
     """Reads what `save` wrote."""
     with _opened(path) as file:
-        return {name: tensor(file.get_tensor(name)) for name in file.keys()}  # noqa: SIM118
+        return {name: tensor(file.get_tensor(name)) for name in file.keys()}
 
 
 def load_metadata(path: str | os.PathLike[str]) -> dict[str, str]:

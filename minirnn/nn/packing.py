@@ -85,16 +85,27 @@ class Batch:
             return np.array([self.B]).repeat(stop - start)
         return _counts_above(self.lengths, np.arange(start, stop))
 
-    def row_ids(self, sizes: Array, reverse: bool, start: int = 0) -> Any:
-        """The input's row for each packed row. In reverse, each sequence starts at its own last step."""
+    def positions(self, sizes: Array, reverse: bool, start: int = 0) -> tuple[Any, Any]:
+        """Each packed row's step and sorted sequence. In reverse, each sequence starts at its own last step."""
         t = np.repeat(np.arange(start, start + len(sizes)), sizes)
         b = np.arange(len(t)) - np.repeat(sizes.cumsum() - sizes, sizes)
-        if reverse:
-            t = (self.T if self.lengths is None else self.lengths[b]) - 1 - t
+        return (self.T if self.lengths is None else self.lengths[b]) - 1 - t if reverse else t, b
+
+    def as_given(self, b: Array) -> Array:
+        """Where sorted sequences stood in the input."""
+        return b if self.by_length.ids is None else self.by_length.ids[b]
+
+    def lengths_as_given(self) -> Array:
+        if self.lengths is None:
+            return np.full(self.B, self.T)
+        return self.lengths if self.by_length.back is None else self.lengths[self.by_length.back]
+
+    def row_ids(self, sizes: Array, reverse: bool, start: int = 0) -> Any:
+        """The input's row for each packed row."""
+        t, b = self.positions(sizes, reverse, start)
         if self.step_starts is not None:
             return self.step_starts[t] + b
-        b = b if self.by_length.ids is None else self.by_length.ids[b]
-        return b * self.T + t if self.batch_first else t * self.B + b
+        return self.as_given(b) * self.T + t if self.batch_first else t * self.B + self.as_given(b)
 
     def is_packed(self, reverse: bool) -> bool:
         """Whether the rows are in order as they lie, so that nothing need be copied."""

@@ -7,14 +7,15 @@ from minirnn.autograd.products import same_dtype
 from minirnn.autograd.shapes import cat
 from minirnn.autograd.tensor import Tensor
 from minirnn.kernels.interface import Array, DType, Shape
-from minirnn.nn.cells.cell import Cell, State
-from minirnn.nn.cells.layer_cells import CELLS, WEIGHT_NAMES
+from minirnn.nn.cells.cell import Cell, State, Step
+from minirnn.nn.cells.layer_cells import CELLS, WEIGHT_NAMES, layer_step
 from minirnn.nn.cells.standard import checked_nonlinearity
 from minirnn.nn.containers import ModuleList
 from minirnn.nn.flat import flat_order, unflatten
 from minirnn.nn.init import constant_, new_parameter
 from minirnn.nn.module import check_sizes
-from minirnn.nn.scan import FusedScan, unroll
+from minirnn.nn.observing import Probe
+from minirnn.nn.scan import FusedScan
 from minirnn.nn.stack import RecurrentStack
 
 
@@ -52,8 +53,9 @@ class Recurrent(RecurrentStack):
             self.state_sizes = self.cells[0].state_sizes
             input_size = len(self.directions) * self.output_size
 
-    def scan(self, k: int, x: Tensor, state: State, sizes: Array) -> Sequence[Tensor]:
-        return unroll(self.cells[k].step, x, state, sizes)
+    def step_of(self, k: int) -> Step:
+        cell: Cell = self.cells[k]
+        return cell.step
 
     def extra_repr(self) -> str:
         return self._describe_stack()
@@ -112,10 +114,13 @@ class RNNBase(RecurrentStack):
                 raise RuntimeError(f"Expected {name} of shape {self._shapes[name]}, got {shape}.")
         return found
 
-    def scan(self, k: int, x: Tensor, state: State, sizes: Array) -> Sequence[Tensor]:
+    def step_of(self, k: int) -> Step:
+        return layer_step(self.cell, self.weights(k))
+
+    def scan(self, k: int, x: Tensor, state: State, sizes: Array, probe: Probe | None) -> Sequence[Tensor]:
         weights = self.weights(k)
         same_dtype(x, *weights)
-        return FusedScan(self.cell, sizes)(x, state[0], state[1] if len(state) > 1 else None, *weights)
+        return FusedScan(self.cell, sizes, probe)(x, state[0], state[1] if len(state) > 1 else None, *weights)
 
     def flat_weights(self) -> Tensor:
         """A copy of all the weights as one vector, in cuDNN's order. Gradients flow back through it."""

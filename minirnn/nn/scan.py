@@ -6,7 +6,7 @@ dimensions, so a full (T, B, I) batch, whose rows are packed as they lie, needs 
 
 import bisect
 import itertools
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
 from typing import Any
 
 import numpy as np
@@ -15,20 +15,22 @@ from minirnn.autograd.fused import Fused
 from minirnn.autograd.products import as_matrix
 from minirnn.autograd.shapes import cat
 from minirnn.autograd.tensor import Tensor
-from minirnn.kernels.interface import KEPT, SUMS, Array, Block, Weights
-from minirnn.nn.cells.cell import State
-from minirnn.nn.cells.layer_cells import layer_step
+from minirnn.kernels.interface import KEPT, SUMS, Array, Block, BlockGradients, Weights
+from minirnn.nn.cells.cell import State, Step
+from minirnn.nn.cells.layer_cells import CELLS, layer_step
+from minirnn.nn.observing import Probe
 
 
-def unroll(step: Callable[[Tensor, State], State], x: Tensor, initial: State, sizes: Array) -> Sequence[Tensor]:
+def unroll(step: Step, x: Tensor, initial: State, sizes: Array, probe: Probe | None) -> Sequence[Tensor]:
     """The reference path. Returns y, and each sequence's last state."""
-    ys, ended, state = [], [], [as_matrix(s) for s in initial]
+    ys, ended, first, state = [], [], 0, [as_matrix(s) for s in initial]
     for x_t in as_matrix(x).split(sizes.tolist() or [0]):
         if len(x_t) < len(state[0]):  # the last sequences have no more steps
             ended.append([s[len(x_t) :] for s in state])
             state = [s[: len(x_t)] for s in state]
-        state = list(step(x_t, state))
+        state = list(probe.step(step, first, x_t, state) if probe else step(x_t, state))
         ys.append(state[0])
+        first += len(x_t)
     final = [cat(parts).reshape(s.shape) for s, *parts in zip(initial, state, *reversed(ended), strict=True)]
     return [cat(ys).reshape(*x.shape[:-1], ys[0].shape[1]), *final]
 
@@ -36,12 +38,12 @@ def unroll(step: Callable[[Tensor, State], State], x: Tensor, initial: State, si
 class FusedScan(Fused):
     """`unroll` for a built-in cell. The inputs are x, h0, c0 or None, and the six `Weights`."""
 
-    def __init__(self, cell: str, sizes: Array) -> None:
-        self.name, self.cell, self.sizes = cell, cell, sizes
+    def __init__(self, cell: str, sizes: Array, probe: Probe | None) -> None:
+        self.name, self.cell, self.sizes, self.probe = cell, cell, sizes, probe
 
     def definition(self, *inputs: Any) -> Sequence[Tensor]:
         x, h, c, *weights = inputs
-        return unroll(layer_step(self.cell, weights), x, [h] if c is None else [h, c], self.sizes)
+        return unroll(layer_step(self.cell, weights), x, [h] if c is None else [h, c], self.sizes, self.probe)
 
     def blocks(self, y: Array, kept: Array | None) -> list[tuple[slice, Block]]:
         """Cuts the steps into blocks of about equal rows."""
@@ -64,10 +66,12 @@ class FusedScan(Fused):
         N, (B, P), H = len(xs), h.shape, state[-1].shape[-1]
         hs = k.empty((B + N, P), x)  # h0 and then y, so that the rows of h_prev are in here too
         hs[:B], y = h, hs[B:]
-        kept = k.empty((N, KEPT[self.cell] * H), x) if needs_grad and KEPT[self.cell] else None
+        kept = k.empty((N, KEPT[self.cell] * H), x) if (needs_grad or self.probe) and KEPT[self.cell] else None
         self.weights = Weights(*weights)
         for rows, block in self.blocks(y, kept):
             k.scan_forward(block, xs[rows], h, c)
+        if self.probe:
+            self.show_forward(self.probe, Tensor(y).clone().array, kept)
         return [y.reshape(*x.shape[:-1], P), *state], [hs, kept]
 
     def kernel_backward(
@@ -84,7 +88,9 @@ class FusedScan(Fused):
         for rows, block in reversed(self.blocks(hs[len(dh) :], gates)):
             h_prev = hs[rows] if before is None else k.take_rows(hs, before[rows])
             dy = None if dys is None else dys[rows]
-            d = k.scan_backward(block, h_prev, dy, dh, dc, needs_dh0 or rows.start > 0, totals=False)
+            d = k.scan_backward(block, h_prev, dy, dh, dc, needs_dh0 or rows.start > 0, bool(self.probe))
+            if self.probe:
+                self.show_backward(self.probe, rows.start, d)
             # Nothing below is recurrent, so each is one large product over all the block's steps.
             sums = d.sums if sums is None else sums + d.sums
             if needs_dx:
@@ -101,6 +107,26 @@ class FusedScan(Fused):
         H, GH = len(sums) // SUMS, len(w.w_hh)
         db_ih, db_hh = sums[:GH], sums[4 * H : 7 * H] if self.cell == "gru" else sums[:GH].copy()
         return [dx, dh0, dc0, dw_ih, dw_hh, db_ih, db_hh, sums[8 * H :], dw_hr]
+
+    def show_forward(self, probe: Probe, y: Array, kept: Array | None) -> None:
+        """The gates are what the kernel kept anyway. A plain RNN's one gate is its output."""
+        names, H = CELLS[self.cell].gate_names, len(self.weights.w_hh) // len(CELLS[self.cell].gate_names)
+        parts = [y] if kept is None else [kept[:, g * H : (g + 1) * H] for g in range(KEPT[self.cell])]
+        probe.value(("state", "h"), 0, y)
+        for name, gate in zip(names, parts, strict=False):
+            probe.value(("gate", name), 0, gate)
+            probe.activations[name] = {"a": self.cell[4:], "g": "tanh", "n": "tanh"}.get(name, "sigmoid")
+        if len(parts) == 5:
+            i, f, g, _, c_prev = parts
+            probe.value(("state", "c"), 0, lambda: f * c_prev + i * g)
+
+    def show_backward(self, probe: Probe, first: int, d: BlockGradients) -> None:
+        H = d.dxw.shape[1] // len(probe.activations)
+        for g, name in enumerate(CELLS[self.cell].gate_names):
+            probe.gradient(("gate", name), first, d.dxw[:, g * H : (g + 1) * H])
+        for name, total in [("h", d.dh), ("c", d.dc)]:
+            if total is not None:
+                probe.gradient(("state", name), first, total)
 
     def rows_before(self, B: int) -> Array | None:
         """For each row of y, the row of hs with the same sequence's step before. None for a full batch: the same."""

@@ -10,17 +10,19 @@ from minirnn.autograd.mode import is_grad_enabled
 from minirnn.autograd.shapes import cat
 from minirnn.autograd.tensor import Tensor
 from minirnn.kernels.interface import Array
-from minirnn.nn.cells.cell import State, bare, check_input, checked_state
+from minirnn.nn.cells.cell import State, Step, bare, check_input, checked_state
 from minirnn.nn.layers import check_probability, dropout
 from minirnn.nn.module import Module, check_sizes
+from minirnn.nn.observing import Call, Probe, is_watched
 from minirnn.nn.packing import Batch
+from minirnn.nn.scan import unroll
 from minirnn.nn.utils.rnn import PackedSequence
 
 STREAM_SIZE = 1 << 22  # under no_grad, a longer input is taken in pieces of about this many numbers
 
 
 class RecurrentStack(Module):
-    """A subclass gives `state_sizes`, and `scan` for one layer in one direction."""
+    """A subclass gives `state_sizes`, and `step_of` for one layer in one direction."""
 
     state_sizes: dict[str, int]
 
@@ -49,9 +51,13 @@ class RecurrentStack(Module):
         """The width of one direction's output, which is its first state."""
         return next(iter(self.state_sizes.values()))
 
-    def scan(self, k: int, x: Tensor, state: State, sizes: Array) -> Sequence[Tensor]:
-        """Runs number k = layer * directions + direction over packed rows. Returns y and the final states."""
+    def step_of(self, k: int) -> Step:
+        """One step of number k = layer * directions + direction."""
         raise NotImplementedError
+
+    def scan(self, k: int, x: Tensor, state: State, sizes: Array, probe: Probe | None) -> Sequence[Tensor]:
+        """Runs number k over packed rows, and returns y and the final states. A subclass may know a faster way."""
+        return unroll(self.step_of(k), x, state, sizes, probe)
 
     def forward(self, input: Tensor | PackedSequence, hx: Any = None, lengths: Any = None) -> tuple[Any, Any]:
         """Returns the last layer's output at every step, and every layer's state after its last step.
@@ -64,13 +70,17 @@ class RecurrentStack(Module):
         leading = {"layers": count} if x is input and x.ndim == 2 else {"layers": count, "batch": batch.B}
         hint = " batch_first does not apply to states." if self.batch_first else ""
         state = checked_state(hx, self.state_sizes, leading, x, hint)
-        each = [state] if count == 1 else [[s[k : k + 1] for s in state] for k in range(count)]
+        each: list[State] = [state] if count == 1 else [[s[k : k + 1] for s in state] for k in range(count)]
 
+        each = [[batch.by_length.take(s) for s in k] for k in each]
+        call = Call(self, batch, self.directions, []) if is_watched(self) else None
         long = not is_grad_enabled() and batch.rows * (self.input_size + self.hidden_size) > STREAM_SIZE
-        y, final = (self._stream if long else self._run)(x, [[batch.by_length.take(s) for s in k] for k in each], batch)
+        y, final = self._stream(x, each, batch) if long and not call else self._run(x, each, batch, call)
 
         each = [[batch.by_length.put_back(s, (1, *state[0].shape[1:-1])) for s in k] for k in final]
         state = each[0] if count == 1 else [cat(parts) for parts in zip(*each, strict=True)]
+        if call:
+            call.report(hx, state)
         return input._replace(data=y) if isinstance(input, PackedSequence) else y, bare(state)
 
     def _checked(self, input: Tensor | PackedSequence, lengths: Any) -> tuple[Tensor, Batch]:
@@ -83,19 +93,22 @@ class RecurrentStack(Module):
         T, B = (len(input), 1) if input.ndim == 2 else input.shape[1::-1] if self.batch_first else input.shape[:2]
         return input, Batch(T, B, self.batch_first, lengths)
 
-    def _run(self, x: Tensor, states: list[list[Tensor]], batch: Batch) -> tuple[Tensor, list[list[Tensor]]]:
+    def _run(self, x: Tensor, states: list[State], batch: Batch, call: Call | None) -> tuple[Tensor, list[State]]:
         sizes = batch.sizes()
         orders = [batch.order(sizes, reverse) for reverse in self.directions]
         for layer in range(self.num_layers):
             x = dropout(x, self.dropout, self.training) if layer else x
             ys = []
             for k, order in enumerate(orders, layer * len(orders)):
-                y, *states[k] = self.scan(k, order.take(x), states[k], sizes)
+                rows = order.take(x)
+                if call:
+                    call.probes.append(Probe(rows, states[k], sizes, list(self.state_sizes)))
+                y, *states[k] = self.scan(k, rows, states[k], sizes, call.probes[k] if call else None)
                 ys.append(order.put_back(y, x.shape[:-1]))
             x = cat(ys, -1) if self.bidirectional else ys[0]
         return x, states
 
-    def _stream(self, x: Tensor, states: list[list[Tensor]], batch: Batch) -> tuple[Tensor, list[list[Tensor]]]:
+    def _stream(self, x: Tensor, states: list[State], batch: Batch) -> tuple[Tensor, list[State]]:
         """`_run`, a few steps at a time and straight into the output, so that it needs little other memory."""
         D, P, leading = len(self.directions), self.output_size, x.shape[:-1]
         steps = 1 + STREAM_SIZE // 2 // batch.B // (self.input_size + self.hidden_size + 16)
@@ -107,7 +120,7 @@ class RecurrentStack(Module):
                 for start in range(0, batch.steps or 1, steps):
                     sizes = batch.sizes(start, start + steps)
                     rows = np.unravel_index(batch.row_ids(sizes, reverse, start), leading)
-                    y[(*rows, slice(d * P, d * P + P))], *states[k] = self.scan(k, x[rows], states[k], sizes)
+                    y[(*rows, slice(d * P, d * P + P))], *states[k] = self.scan(k, x[rows], states[k], sizes, None)
             x = y
         return x, states
 

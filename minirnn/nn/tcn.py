@@ -8,6 +8,8 @@ from minirnn.nn.containers import Sequential
 from minirnn.nn.conv import Conv1d
 from minirnn.nn.layers import Dropout, Linear
 from minirnn.nn.module import Module, check_sizes
+from minirnn.nn.observing import Call, Probe, is_watched
+from minirnn.nn.packing import Batch
 from minirnn.nn.utils.normalising import weight_norm
 
 
@@ -59,7 +61,15 @@ class TCN(Module):
     def forward(self, input: Tensor) -> Tensor:
         check_input(input, self.input_size, {2: "(T, I)", 3: "(B, T, I)" if self.batch_first else "(T, B, I)"})
         x = input[:, None] if input.ndim == 2 else input.transpose(0, 1) if self.batch_first else input
-        y: Tensor = self.levels(x)
+        call = Call(self, Batch(len(x), x.shape[1]), [False], []) if is_watched(self) else None
+        for level in self.levels:
+            y: Tensor = level(x)
+            if call:
+                call.probes.append(Probe(x, [], call.batch.sizes(), ["h"]))
+                call.probes[-1].watch(("state", "h"), 0, y, y)
+            x = y
+        if call:
+            call.report(None, None)
         return y[:, 0] if input.ndim == 2 else y.transpose(0, 1) if self.batch_first else y
 
     def extra_repr(self) -> str:

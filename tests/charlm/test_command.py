@@ -85,7 +85,7 @@ def test_a_run_that_finished_meanwhile_is_kept(run, monkeypatch):
         yield 1.0
 
     monkeypatch.setattr(charlm, "train", racing)
-    assert "out/1/model.safetensors" in run("train", "fox.txt", "--out", "out", "--steps", "1")
+    assert "in out/1" in run("train", "fox.txt", "--out", "out", "--steps", "1")
     assert Path("out/model.safetensors").read_text() == "the other run's"
 
 
@@ -146,3 +146,14 @@ def test_a_sample_cannot_drive_the_terminal(run):
 
 def test_info(run):
     assert re.search(r"path +cpu\ninstruction set \w+\nthreads +\d+\n", run("info"))
+
+
+@pytest.mark.parametrize("model", ["gru", "tcn"])
+def test_train_and_inspect_draw_the_models_insides(model, run, fails):
+    run("train", "fox.txt", "--model", model, "--out", "out", *SMALL)
+    assert "core: 10 steps of 1 sequence" in run("inspect", "out", "--text", "the old fox", "--out", "other")
+    for folder, text in [("out", TEXT[-176:]), ("other", "the old fox")]:
+        assert json.dumps(list(text)) in Path(folder, "explorer.html").read_text("utf-8")
+        assert matplotlib.image.imread(f"{folder}/gradient_flow.png").std() > 0.05
+    assert "'Z'" in fails("inspect", "out", "--text", "the Zoo")
+    assert "2 to 1,000 characters" in fails("inspect", "out", "--text", "t")

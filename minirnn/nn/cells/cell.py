@@ -3,11 +3,16 @@
 from collections.abc import Callable, Sequence
 from typing import Any, ClassVar
 
+import numpy as np
+
 from minirnn.autograd.products import same_dtype
 from minirnn.autograd.tensor import Tensor
 from minirnn.nn.module import Module, check_sizes
+from minirnn.nn.observing import Call, Gate, Probe, is_watched, open_step
+from minirnn.nn.packing import Batch
 
 State = Sequence[Tensor]
+Step = Callable[[Tensor, State], State]
 
 
 class Cell(Module):
@@ -29,16 +34,23 @@ class Cell(Module):
         return dict.fromkeys(self.state_names, self.hidden_size)
 
     def gate(self, name: str, activation: Callable[[Tensor], Tensor], pre_activation: Tensor) -> Tensor:
-        """activation(pre_activation), marked as the gate of this name."""
-        return activation(pre_activation)
+        """activation(pre_activation), which a trace shows as the gate of this name."""
+        value = activation(pre_activation)
+        if (gates := open_step.get()) is not None:
+            gates.append(Gate(name, activation, pre_activation, value))
+        return value
 
     def __call__(self, input: Tensor, hx: Any = None) -> Any:
         check_input(input, self.input_size, {1: "(I,)", 2: "(B, I)"})
         batch = {"batch": len(input)} if input.ndim == 2 else {}
         state = checked_state(hx, self.state_sizes, batch, input)
-        if batch:
-            return bare(self.step(input, state))
-        return bare([s[0] for s in self.step(input[None], [s[None] for s in state])])
+        x, state = (input, state) if batch else (input[None], [s[None] for s in state])
+        probe = Probe(x, state, np.array([len(x)]), self.state_names) if is_watched(self) else None
+        new = probe.step(self.step, 0, x, state) if probe else self.step(x, state)
+        result = bare(new if batch else [s[0] for s in new])
+        if probe:
+            Call(self, Batch(1, len(x)), [False], [probe]).report(hx, result)
+        return result
 
     def step(self, x: Tensor, state: State) -> State:
         """`forward`, with the state always a sequence."""

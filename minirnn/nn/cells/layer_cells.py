@@ -1,11 +1,9 @@
 """The cell that defines each built-in layer, with the two options that only the layer has."""
 
-from collections.abc import Callable
-
 from minirnn.autograd.pointwise import sigmoid, tanh
 from minirnn.autograd.products import linear
 from minirnn.autograd.tensor import Tensor
-from minirnn.nn.cells.cell import State
+from minirnn.nn.cells.cell import State, Step
 from minirnn.nn.cells.standard import GRUCell, LSTMCell, RNNCell, StandardCell
 
 WEIGHT_NAMES = ("weight_ih", "weight_hh", "bias_ih", "bias_hh", "weight_ch", "weight_hr")
@@ -36,7 +34,7 @@ CELLS: dict[str, type[StandardCell]] = {
 }
 
 
-def layer_step(kind: str, weights: State) -> Callable[[Tensor, State], State]:
+def layer_step(kind: str, weights: State) -> Step:
     """One step of a built-in layer: its cell around the layer's own weights, and then any projection."""
     cell = object.__new__(CELLS[kind])
     vars(cell).update(zip(WEIGHT_NAMES, weights, strict=True), nonlinearity=kind.removeprefix("rnn_"))

@@ -65,8 +65,7 @@ def pad_packed_sequence(
     rows = order.put_back(data.reshape(len(data), -1), (T * B,))
     if padding_value != 0:
         rows = where(tensor(order.back, device=data.device)[:, None] < 0, tensor(padding_value, dtype=data.dtype), rows)
-    lengths = packed.lengths[padded.by_length.back]
-    return rows.reshape(*((B, T) if batch_first else (T, B)), *data.shape[1:]), Tensor(lengths)
+    return rows.reshape(*((B, T) if batch_first else (T, B)), *data.shape[1:]), Tensor(packed.lengths_as_given())
 
 
 def pad_sequence(sequences: Sequence[Tensor], batch_first: bool = False, padding_value: float = 0.0) -> Tensor:

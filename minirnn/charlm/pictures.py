@@ -1,0 +1,53 @@
+"""The pictures that the command writes: the loss curve, and what the model does inside as it reads a text."""
+
+from pathlib import Path
+
+from matplotlib.figure import Figure
+
+import minirnn as mr
+import minirnn.nn.functional as F
+from minirnn import viz
+from minirnn.charlm.model import CharModel
+
+
+def _figure() -> Figure:
+    return Figure(figsize=(7.5, 4.2), dpi=130, layout="constrained")
+
+
+def draw_losses(losses: list[float], validation: dict[int, float], path: Path) -> None:
+    figure = _figure()
+    ax = viz.loss_curve(losses, validation, figure.subplots())
+    ax.set(ylabel="loss (nats per character)", title=f"Validation loss {validation[len(losses)]:.3f}")
+    figure.savefig(path)
+
+
+def longest_text(model: CharModel) -> int:
+    """As many characters as fit on the explorer's page, which holds up to six quantities for each unit."""
+    return max(2, min(1000, 256_000 // (model.settings.hidden * model.settings.layers)))
+
+
+def inspect(model: CharModel, text: str, folder: Path) -> mr.trace.Trace:
+    """Writes gradient_flow.png and explorer.html. Returns the trace of the last character's loss."""
+    if not 2 <= len(text) <= longest_text(model):
+        raise ValueError(f"Expected a text of 2 to {longest_text(model):,} characters, got {len(text):,}.")
+    ids = model.eval().vocabulary.encode(text).to(model.device)
+
+    def traced(inputs: mr.Tensor, scored: slice) -> mr.trace.Trace:
+        with mr.record(model) as trace:
+            logits = model(inputs[:, None])[0][: len(ids) - 1, 0]
+            F.cross_entropy(logits[scored], ids[1:][scored], reduction="sum").backward()
+        model.zero_grad()
+        return trace
+
+    last, whole = traced(ids[:-1], slice(-1, None)), traced(ids, slice(None))
+    # A step's prediction is the score of the character that really came next, or at the end the likeliest.
+    following = mr.cat([ids[1:], model(ids[:, None])[0][-1].argmax(1)])
+    connectivity = mr.trace.connectivity(whole, range(len(ids)), model.output.weight[following])
+
+    folder.mkdir(parents=True, exist_ok=True)
+    viz.explorer(whole, text, connectivity).save(folder / "explorer.html")
+    figure = _figure()
+    ax = viz.gradient_flow({model.settings.model.upper(): last}, figure.subplots())
+    ax.set_title("How far back the last character's loss reaches")
+    figure.savefig(folder / "gradient_flow.png")
+    return last

@@ -1,0 +1,94 @@
+"""How a layer shows its insides to `minirnn.record`. While nothing records, it costs one look-up for each call."""
+
+from collections.abc import Callable, Sequence
+from contextvars import ContextVar
+from typing import Any, NamedTuple, Protocol
+
+from minirnn.autograd.creation import generator
+from minirnn.autograd.pointwise import relu, sigmoid, tanh
+from minirnn.autograd.tensor import Tensor
+from minirnn.kernels.interface import Array
+from minirnn.nn.module import Module
+from minirnn.nn.packing import Batch
+
+ACTIVATIONS: dict[Any, str] = {sigmoid: "sigmoid", tanh: "tanh", relu: "relu"}
+Key = tuple[str, str]  # ("state", "h") or ("gate", "f")
+
+
+class Probe:
+    """What one layer did in one direction, as pieces of packed rows, each filed under the number of its first row."""
+
+    def __init__(self, x: Tensor, state: Sequence[Tensor], sizes: Array, names: Sequence[str]) -> None:
+        self.x, self.initial = x.detach().clone().array, [s.array.copy() for s in state]
+        self.sizes, self.names = sizes, names
+        self.values: dict[Key, dict[int, Any]] = {}
+        self.gradients: dict[Key, list[tuple[int, Array]]] = {}  # to be added up, as `.grad` is
+        self.activations: dict[str, str | None] = {}
+        self.random_states: dict[int, Any] = {}  # for the steps that drew random numbers
+
+    def value(self, key: Key, first: int, rows: Array | Callable[[], Array]) -> None:
+        """The rows, or a function that works them out if anyone looks."""
+        self.values.setdefault(key, {})[first] = rows
+
+    def gradient(self, key: Key, first: int, rows: Array) -> None:
+        self.gradients.setdefault(key, []).append((first, rows))
+
+    def watch(self, key: Key, first: int, value: Tensor, gradient_of: Tensor) -> None:
+        self.value(key, first, value.array.copy())
+        if gradient_of.requires_grad:
+            gradient_of.register_hook(lambda grad: self.gradient(key, first, grad.array.copy()))
+
+    def step(self, step: Callable[..., Sequence[Tensor]], first: int, x: Tensor, state: Sequence[Tensor]) -> Any:
+        """Runs one step on the tape, and watches its gates and its new state."""
+        before, gates = generator.bit_generator.state, list[Gate]()
+        token = open_step.set(gates)
+        try:
+            new = step(x, state)
+        finally:
+            open_step.reset(token)
+        if generator.bit_generator.state != before:
+            self.random_states[first] = before
+        for i, gate in enumerate(gates):
+            if gate.value.shape[:-1] == gate.pre_activation.shape[:-1] == (len(x),):
+                repeats = sum(other.name == gate.name for other in gates[:i])  # a cell may be made of cells
+                name = f"{gate.name}{repeats + 1}" if repeats else gate.name
+                self.activations[name] = ACTIVATIONS.get(gate.activation)
+                self.watch(("gate", name), first, gate.value, gate.pre_activation)
+        for name, s in zip(self.names, new, strict=True):
+            self.watch(("state", name), first, s, s)
+        return new
+
+
+class Gate(NamedTuple):
+    name: str
+    activation: Callable[[Tensor], Tensor]
+    pre_activation: Tensor
+    value: Tensor
+
+
+class Call(NamedTuple):
+    """One call of a module: a probe for each layer and direction, and where their rows lie in the batch."""
+
+    module: Module
+    batch: Batch
+    directions: Sequence[bool]
+    probes: list[Probe]
+
+    def report(self, given: Any, returned: Any) -> None:
+        for observer in observers.get():
+            if observer.watches(self.module):
+                observer.add(self, given, returned)
+
+
+class Observer(Protocol):
+    def watches(self, module: Module) -> bool: ...
+    def add(self, call: Call, given_state: Any, returned_state: Any) -> None: ...
+
+
+observers: ContextVar[tuple[Observer, ...]] = ContextVar("observers", default=())
+open_step: ContextVar[list[Gate] | None] = ContextVar("open_step", default=None)
+
+
+def is_watched(module: Module) -> bool:
+    """A module inside a cell is part of that cell's step, and has no run of its own."""
+    return bool(observers.get()) and open_step.get() is None and any(o.watches(module) for o in observers.get())
