@@ -64,7 +64,9 @@ from minirnn.autograd.reductions import (
     mean,
     min,
     softmax,
+    std,
     sum,
+    var,
 )  # fmt: skip
 from minirnn.autograd.shapes import (
     cat,
@@ -94,6 +96,6 @@ __all__ = [
     "long", "manual_seed", "matmul", "max", "maximum", "mean", "min", "minimum", "mul", "multinomial", "nn",
     "no_grad", "ones", "ones_like", "optim", "permute", "pow", "rand", "randint", "randn", "record", "reference",
     "relu", "reshape", "save", "set_default_device", "set_grad_enabled", "set_num_threads", "sigmoid", "sign", "sin",
-    "softmax", "split", "sqrt", "squeeze", "stack", "sub", "sum", "tanh", "tape", "tensor", "trace", "transpose",
-    "uint8", "unbind", "unsqueeze", "where", "zeros", "zeros_like",
+    "softmax", "split", "sqrt", "squeeze", "stack", "std", "sub", "sum", "tanh", "tape", "tensor", "trace",
+    "transpose", "uint8", "unbind", "unsqueeze", "var", "where", "zeros", "zeros_like",
 ]  # fmt: skip

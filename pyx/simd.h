@@ -76,6 +76,9 @@ INLINE void store(real *p, vec v, int64_t n) {
 INLINE vec choose(mask m, vec a, vec b) { return (vec)((m & (mask)a) | (~m & (mask)b)); }
 INLINE vec keep_first(vec v, int64_t n, vec rest) { return n >= LANES ? v : choose(first(n), v, rest); }
 INLINE vec unless_nonpositive(vec test, vec v) { return choose(test <= 0, splat(0), v); }
+INLINE vec if_nonzero(vec test, vec a, vec b) { return choose(test != 0, a, b); }
+INLINE vec is_less(vec a, vec b) { return choose(a < b, splat(1), splat(0)); }
+INLINE vec is_equal(vec a, vec b) { return choose(a == b, splat(1), splat(0)); }
 
 /* A NaN in x comes through both of these. */
 #ifdef X86

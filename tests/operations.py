@@ -29,6 +29,7 @@ OPERATIONS = {
     "where": (lambda f, x, y: f.where((x > 0) & ~(y > 1), x * x, y) * f.where(x < 0, 2.5, x), A, (3, 1)),
     "sum": (lambda f, x: x.sum() * x.sum(1) * x.sum((0, -1), keepdim=True).sum(1), B),
     "mean": (lambda f, x: x.mean() * x.mean(0) * x.mean((1, 2))[0], B),
+    "variance": (lambda f, x: x.var() * x.std(1) * x.var((0, 2), False, True).sum(1), B),
     "max": (lambda f, x: x.max() * x.max(1).values * x.min(-2, keepdim=True)[0] * x.amax((0, 1)) * x.min(), B),
     "softmax": (lambda f, x: x.softmax(1) * x.log_softmax(-1) * x.logsumexp(0), B),
     "matmul": (lambda f, x, y: x @ y, A, (4, 5)),

@@ -9,6 +9,7 @@ import numpy as np
 
 from minirnn import autograd
 from minirnn.autograd.mode import set_grad_enabled
+from minirnn.autograd.operation import tracer
 from minirnn.autograd.tape import Entry, Node, reachable, replay
 
 if TYPE_CHECKING:
@@ -74,6 +75,8 @@ def node_of(x: Tensor) -> Node:
 
 
 def _roots(outputs: Tensors, grads: Gradients) -> list[tuple[Node, Tensor]]:
+    if (watching := tracer.get()) is not None:
+        watching.differentiates()
     outputs = [outputs] if isinstance(outputs, autograd.Tensor) else list(outputs)
     grads = [None] * len(outputs) if grads is None else [grads] if isinstance(grads, autograd.Tensor) else grads
     if len(grads) != len(outputs):

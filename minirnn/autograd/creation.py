@@ -5,7 +5,9 @@ from typing import Any, TypedDict, Unpack
 
 import numpy as np
 
+from minirnn import kernels
 from minirnn.autograd.dtypes import as_array, float32, int64, parse_targets, supported
+from minirnn.autograd.operation import Op
 from minirnn.autograd.shapes import Sizes, as_shape
 from minirnn.autograd.tensor import Tensor
 from minirnn.kernels.devices import CPU, move
@@ -24,6 +26,15 @@ def set_default_device(device: str | None) -> None:
     """Where new tensors and modules go when no device is given."""
     global _default_device
     _default_device = device
+
+
+def _random_mask(like: Array, p: float) -> Array:
+    """0 with probability p, and otherwise 1 / (1 - p)."""
+    seed = int(generator.integers(2**63))
+    return kernels.basics(like).dropout_mask(like, seed, round(p * 2**32), 1 / (1 - p) if p < 1 else 0)
+
+
+dropout_mask = Op("dropout_mask", _random_mask)
 
 
 class Options(TypedDict, total=False):

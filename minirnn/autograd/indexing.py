@@ -18,7 +18,7 @@ from minirnn.kernels.interface import Array, Shape
 if TYPE_CHECKING:
     from minirnn.autograd.tensor import Tensor
 
-_BASIC = (int, slice, type(None), type(...))
+_BASIC = frozenset([int, slice, type(None), type(...)])
 
 
 class Index:
@@ -32,7 +32,7 @@ class Index:
     def __init__(self, index: Any) -> None:
         parts = [p if type(p) in _BASIC else _copied(p) for p in (index if isinstance(index, tuple) else (index,))]
         self.arrays: tuple[Any, ...] | None = None
-        if not all(type(part) in _BASIC for part in parts):
+        if not _BASIC.issuperset(map(type, parts)):
             self.arrays = tuple(part for part in parts if type(part) is not int)
             parts = [whole for part in parts for whole in _selecting_nothing(part)]
         self.basic = (*parts,) if ... in parts else (*parts, ...)  # with ..., even one element comes as a view

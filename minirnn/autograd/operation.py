@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import weakref
 from collections.abc import Callable, Sequence
+from contextvars import ContextVar
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
@@ -16,6 +17,9 @@ from minirnn.autograd.tape import Entry, Node
 if TYPE_CHECKING:
     from minirnn.autograd.gradient import Gradient
     from minirnn.autograd.tensor import Tensor
+
+
+tracer: ContextVar[Any] = ContextVar("tracer", default=None)  # set by minirnn.fuse while it traces a cell
 
 
 class Operation:
@@ -39,6 +43,9 @@ class Operation:
 @np.errstate(all="ignore")  # an overflow gives inf and log(-1) gives nan, with no warning
 def apply(op: Operation, inputs: Sequence[Any]) -> Sequence[Tensor]:
     """Runs an operation, and appends it to the tape if any input requires a gradient."""
+    if (watching := tracer.get()) is not None and not watching.is_busy:
+        traced: Sequence[Tensor] = watching.apply(op, inputs)
+        return traced
     recording = op.differentiable and is_grad_enabled()
     sources = [x.node if recording and isinstance(x, autograd.Tensor) else None for x in inputs]
     outputs = op.forward(inputs, sources)

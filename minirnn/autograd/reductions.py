@@ -2,11 +2,13 @@
 
 from __future__ import annotations
 
+import math
 from typing import TYPE_CHECKING, Any, NamedTuple
 
 import numpy as np
 from numpy.lib.array_utils import normalize_axis_tuple
 
+from minirnn import kernels
 from minirnn.autograd.dtypes import floating
 from minirnn.autograd.operation import Op
 from minirnn.autograd.pointwise import isfinite, isnan, where
@@ -32,13 +34,21 @@ def _among_ties(grad: Tensor, out: Tensor, x: Tensor, axes: Shape, _keepdim: boo
     return where(chosen, _with_ones(grad, x.shape, axes) / chosen.sum(axes, keepdim=True), 0)
 
 
+def _total(x: Array, axes: Shape, keepdim: bool) -> Any:
+    leading = 0 < len(axes) < x.ndim and axes == tuple(range(len(axes)))
+    if leading and x.size >= 1 << 15 and x.flags.c_contiguous and not keepdim and x.dtype.kind == "f":
+        rows = x.reshape(math.prod(x.shape[: len(axes)]), -1)  # a bias's gradient: as a product, it has all the threads
+        return kernels.basics(x).matmul(np.ones_like(x, shape=(1, len(rows))), rows).reshape(x.shape[len(axes) :])
+    return x.sum(axes, keepdims=keepdim)
+
+
 def _log_softmax(x: Array, dim: int) -> Any:
     shifted = x - x.max(dim, keepdims=True)  # at most 0, so that exp cannot overflow
     return shifted - np.log(np.exp(shifted).sum(dim, keepdims=True))
 
 
 # fmt: off
-_sum = Op("sum", lambda x, axes, keepdim: x.sum(axes, keepdims=keepdim),
+_sum = Op("sum", _total,
           lambda grad, _out, _x, axes, _keepdim: _with_ones(grad, _x.shape, axes).expand(_x.shape))
 _amax = Op("max", lambda x, axes, keepdim: x.max(axes, keepdims=keepdim), _among_ties)
 _amin = Op("min", lambda x, axes, keepdim: x.min(axes, keepdims=keepdim), _among_ties)
@@ -60,6 +70,17 @@ def mean(x: Tensor, dim: Dims = None, keepdim: bool = False) -> Tensor:
     """The mean over some dimensions, or over all of them."""
     total = sum(x, dim, keepdim)
     return total / (x.numel() / (total.numel() or 1))
+
+
+def var(x: Tensor, dim: Dims = None, unbiased: bool = True, keepdim: bool = False) -> Tensor:
+    """The variance. Unbiased, it divides by one less than the count."""
+    total = sum((x - mean(x, dim, keepdim=True)) ** 2, dim, keepdim)
+    return total / (x.numel() / (total.numel() or 1) - unbiased)
+
+
+def std(x: Tensor, dim: Dims = None, unbiased: bool = True, keepdim: bool = False) -> Tensor:
+    """The square root of the variance."""
+    return var(x, dim, unbiased, keepdim).sqrt()
 
 
 def any(x: Tensor, dim: Dims = None, keepdim: bool = False) -> Tensor:

@@ -12,6 +12,7 @@ import numpy as np
 
 from minirnn.autograd import backprop, dtypes, indexing, pointwise, products, reductions, shapes
 from minirnn.autograd.dtypes import Operand
+from minirnn.autograd.operation import tracer
 from minirnn.autograd.saved import Buffer, Views
 from minirnn.autograd.tape import Entry, Node
 from minirnn.kernels import devices
@@ -206,13 +207,19 @@ class Tensor:
 
     # ---- Conversions
 
+    def _values(self) -> Array:
+        """On the host, for Python to look at."""
+        if (watching := tracer.get()) is not None:
+            watching.read(self)
+        return move(self.array, CPU)
+
     def item(self) -> Any:
         if self.numel() != 1:
             raise RuntimeError(f"Expected a tensor with one element, got shape {self.shape}.")
-        return move(self.array, CPU).item()
+        return self._values().item()
 
     def tolist(self) -> Any:
-        return move(self.array, CPU).tolist()
+        return self._values().tolist()
 
     def numpy(self) -> Array:
         """The same memory as a NumPy array. The tape cannot see edits made through it."""
@@ -220,10 +227,10 @@ class Tensor:
             raise RuntimeError("Cannot call numpy() on a tensor that requires grad. Use detach().numpy().")
         if self.device != CPU:
             raise TypeError("Cannot call numpy() on a tensor on the GPU. Use cpu().numpy().")
-        return self.array
+        return self._values()
 
     def __array__(self, dtype: DType | None = None, copy: builtins.bool | None = None) -> Array:
-        return np.array(move(self.array, CPU), dtype, copy=copy)
+        return np.array(self._values(), dtype, copy=copy)
 
     def __bool__(self) -> builtins.bool:
         return builtins.bool(self.item())
@@ -235,7 +242,7 @@ class Tensor:
         return builtins.float(self.item())
 
     def __index__(self) -> builtins.int:
-        return operator.index(move(self.array, CPU))
+        return operator.index(self._values())
 
     def __format__(self, spec: str) -> str:
         return format(self.item(), spec) if self.ndim == 0 or spec else str(self)
@@ -317,6 +324,8 @@ class Tensor:
 
     sum = reductions.sum
     mean = reductions.mean
+    var = reductions.var
+    std = reductions.std
     any = reductions.any
     all = reductions.all
     max = reductions.max

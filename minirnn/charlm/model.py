@@ -1,10 +1,11 @@
 """A character language model: from the characters so far, a score for each possible next one."""
 
+import functools
 from typing import Any
 
 import minirnn as mr
 from minirnn import Tensor, nn
-from minirnn.charlm.settings import Settings
+from minirnn.charlm.settings import CELLS, Settings
 from minirnn.data import Vocabulary
 
 
@@ -16,7 +17,8 @@ class CharModel(nn.Module):
         if settings.model == "tcn":
             self.core = nn.TCN(settings.embedding, [settings.hidden] * settings.layers, dropout=settings.dropout)
         else:
-            layer = {"lstm": nn.LSTM, "gru": nn.GRU, "rnn": nn.RNN}[settings.model]
+            built_in: dict[str, Any] = {"lstm": nn.LSTM, "gru": nn.GRU, "rnn": nn.RNN}
+            layer = built_in.get(settings.model) or functools.partial(nn.Recurrent, CELLS[settings.model])
             between_layers = settings.dropout if settings.layers > 1 else 0
             self.core = layer(settings.embedding, settings.hidden, settings.layers, dropout=between_layers)
         self.dropout = nn.Dropout(settings.dropout)

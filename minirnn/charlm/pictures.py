@@ -22,8 +22,9 @@ def draw_losses(losses: list[float], validation: dict[int, float], path: Path) -
 
 
 def longest_text(model: CharModel) -> int:
-    """As many characters as fit on the explorer's page, which holds up to six quantities for each unit."""
-    return max(2, min(1000, 256_000 // (model.settings.hidden * model.settings.layers)))
+    """As many characters as fit on the explorer's page, which holds each unit's states and gates."""
+    quantities = 8 if model.settings.model == "slstm" else 6
+    return max(2, min(1000, 6 * 256_000 // (quantities * model.settings.hidden * model.settings.layers)))
 
 
 def inspect(model: CharModel, text: str, folder: Path) -> mr.trace.Trace:

@@ -4,12 +4,26 @@ import math
 from dataclasses import dataclass, field, fields
 from typing import Any
 
-MODELS = ("lstm", "gru", "rnn", "tcn")
+from minirnn.nn import cells
+
+CELLS = {
+    "gru-before": cells.ResetBeforeGRUCell,
+    "coupled": cells.CoupledLSTMCell,
+    "lnlstm": cells.LayerNormLSTMCell,
+    "indrnn": cells.IndRNNCell,
+    "mingru": cells.MinGRUCell,
+    "slstm": cells.SLSTMCell,
+}
+MODELS = ("lstm", "gru", "rnn", "tcn", *CELLS)
 MOST_NUMBERS = 250_000_000  # in the weights or in one batch's activations: training takes several GB at this size
 
 # Where another model needs other defaults than the LSTM's.
 OWN_DEFAULTS: dict[str, dict[str, Any]] = {
     "gru": {"lr": 8e-3},
+    "gru-before": {"lr": 8e-3},
+    "indrnn": {"layers": 3, "lr": 4e-3},
+    "mingru": {"layers": 3, "lr": 8e-3},
+    "slstm": {"lr": 4e-3},
     "rnn": {"hidden": 256, "lr": 3e-3},
     "tcn": {"hidden": 96, "layers": 3, "seq_len": 128, "batch_size": 8, "lr": 4e-3},
 }
@@ -51,7 +65,8 @@ class Settings:
 
     def fewest_weights(self, characters: int) -> int:
         """A lower bound, known before anything is allocated. The true count is up to eight times this."""
-        return (self.layers * self.hidden + self.embedding + characters) * self.hidden + characters * self.embedding
+        squares = self.layers - (self.model in ("indrnn", "mingru"))  # those two have no recurrent matrix
+        return (squares * self.hidden + self.embedding + characters) * self.hidden + characters * self.embedding
 
     def check_size(self, characters: int) -> None:
         activations = self.batch_size * self.seq_len * (self.layers * self.hidden + self.embedding + characters)

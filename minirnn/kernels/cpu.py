@@ -116,7 +116,8 @@ def split_scan(N: int, B: int, w_hh: Array) -> tuple[int, int]:
     """
     threads = threads_for(N * (w_hh.size + UNIT * w_hh.shape[1]))
     worth_a_barrier = max(1, min(threads, (B + 2) * w_hh.size // 40_000, w_hh.shape[1] // 16))
-    for_cache, for_few = -(-w_hh.nbytes // 400_000), -(-threads * 4 // B)
+    cache = 2_000_000 if B >= 12 * threads else 400_000  # with many rows, reading from beyond L2 is hidden
+    for_cache, for_few = -(-w_hh.nbytes // cache), -(-threads * 4 // B)
     unit_parts = min(worth_a_barrier, max(for_cache, for_few))
     return unit_parts * min(threads // unit_parts, B), unit_parts
 

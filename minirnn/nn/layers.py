@@ -1,10 +1,9 @@
-"""The layers around a recurrent one: linear, embedding, dropout and activations."""
+"""The layers around a recurrent one: linear, embedding, dropout, normalisation and activations."""
 
 from minirnn import kernels
-from minirnn.autograd.creation import generator, randn
+from minirnn.autograd.creation import dropout_mask, ones, randn, zeros
 from minirnn.autograd.dtypes import floating, same_device
 from minirnn.autograd.indexing import take_rows
-from minirnn.autograd.operation import Op
 from minirnn.autograd.products import linear
 from minirnn.autograd.tensor import Tensor
 from minirnn.kernels.interface import Array, DType
@@ -66,15 +65,6 @@ class Embedding(Module):
         return self._describe("num_embeddings", "embedding_dim")
 
 
-def _random_mask(x: Array, p: float) -> Array:
-    """0 with probability p, and otherwise 1 / (1 - p)."""
-    seed = int(generator.integers(2**63))
-    return kernels.basics(x).dropout_mask(x, seed, round(p * 2**32), 1 / (1 - p) if p < 1 else 0)
-
-
-_dropout_mask = Op("dropout_mask", _random_mask)
-
-
 def check_probability(p: float) -> None:
     if isinstance(p, bool) or not 0 <= p <= 1:
         raise ValueError(f"Expected a dropout probability from 0 to 1, got {p!r}.")
@@ -83,7 +73,7 @@ def check_probability(p: float) -> None:
 def dropout(input: Tensor, p: float = 0.5, training: bool = True) -> Tensor:
     """Zeroes each element with probability p, and scales up the rest so that the expected value is unchanged."""
     check_probability(p)
-    return input * _dropout_mask(floating(input), p) if training and p else input
+    return input * dropout_mask(floating(input), p) if training and p else input
 
 
 class Dropout(Module):
@@ -98,6 +88,26 @@ class Dropout(Module):
 
     def extra_repr(self) -> str:
         return f"p={self.p}"
+
+
+class LayerNorm(Module):
+    """Gives the last dimension a mean of 0 and a variance of 1, and then a learned scale and shift."""
+
+    def __init__(self, normalized_shape: int, eps: float = 1e-5, *, dtype: DType | None = None) -> None:
+        check_sizes(normalized_shape=normalized_shape)
+        self.normalized_shape, self.eps = normalized_shape, eps
+        self.weight = Parameter(ones(normalized_shape, dtype=dtype))
+        self.bias = Parameter(zeros(normalized_shape, dtype=dtype))
+
+    def forward(self, input: Tensor) -> Tensor:
+        if input.shape[-1:] != self.weight.shape:
+            raise RuntimeError(f"Expected an input of shape (..., {self.normalized_shape}), got {input.shape}.")
+        centred = input - input.mean(-1, keepdim=True)
+        scale = ((centred * centred).mean(-1, keepdim=True) + self.eps) ** -0.5
+        return centred * scale * self.weight + self.bias
+
+    def extra_repr(self) -> str:
+        return self._describe("normalized_shape", eps=1e-5)
 
 
 class Identity(Module):

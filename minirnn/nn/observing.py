@@ -40,20 +40,13 @@ class Probe:
 
     def step(self, step: Callable[..., Sequence[Tensor]], first: int, x: Tensor, state: Sequence[Tensor]) -> Any:
         """Runs one step on the tape, and watches its gates and its new state."""
-        before, gates = generator.bit_generator.state, list[Gate]()
-        token = open_step.set(gates)
-        try:
-            new = step(x, state)
-        finally:
-            open_step.reset(token)
+        before = generator.bit_generator.state
+        new, gates = with_gates(step, x, state)
         if generator.bit_generator.state != before:
             self.random_states[first] = before
-        for i, gate in enumerate(gates):
-            if gate.value.shape[:-1] == gate.pre_activation.shape[:-1] == (len(x),):
-                repeats = sum(other.name == gate.name for other in gates[:i])  # a cell may be made of cells
-                name = f"{gate.name}{repeats + 1}" if repeats else gate.name
-                self.activations[name] = ACTIVATIONS.get(gate.activation)
-                self.watch(("gate", name), first, gate.value, gate.pre_activation)
+        for name, gate in gates.items():
+            self.activations[name] = ACTIVATIONS.get(gate.activation)
+            self.watch(("gate", name), first, gate.value, gate.pre_activation)
         for name, s in zip(self.names, new, strict=True):
             self.watch(("state", name), first, s, s)
         return new
@@ -64,6 +57,21 @@ class Gate(NamedTuple):
     activation: Callable[[Tensor], Tensor]
     pre_activation: Tensor
     value: Tensor
+
+
+def with_gates(step: Callable[..., Any], x: Tensor, state: Sequence[Tensor]) -> tuple[Any, dict[str, Gate]]:
+    """Runs one step. Returns the new state, and the gates that it named which have a row for each sequence."""
+    seen, gates = list[Gate](), {}
+    token = open_step.set(seen)
+    try:
+        new = step(x, state)
+    finally:
+        open_step.reset(token)
+    for i, gate in enumerate(seen):
+        if gate.value.shape[:-1] == gate.pre_activation.shape[:-1] == (len(x),):
+            repeats = sum(other.name == gate.name for other in seen[:i])  # a cell may be made of cells
+            gates[f"{gate.name}{repeats + 1}" if repeats else gate.name] = gate
+    return new, gates
 
 
 class Call(NamedTuple):

@@ -1,17 +1,20 @@
 """The recurrent layers: RNN, LSTM and GRU on the kernels, and `Recurrent` for any cell."""
 
+import warnings
 from collections.abc import Callable, Sequence
 from typing import Any
 
 from minirnn.autograd.products import same_dtype
 from minirnn.autograd.shapes import cat
 from minirnn.autograd.tensor import Tensor
+from minirnn.fuse import Unfusable
 from minirnn.kernels.interface import Array, DType, Shape
 from minirnn.nn.cells.cell import Cell, State, Step
 from minirnn.nn.cells.layer_cells import CELLS, WEIGHT_NAMES, layer_step
 from minirnn.nn.cells.standard import checked_nonlinearity
 from minirnn.nn.containers import ModuleList
 from minirnn.nn.flat import flat_order, unflatten
+from minirnn.nn.fusing import fused_scan
 from minirnn.nn.init import constant_, new_parameter
 from minirnn.nn.module import check_sizes
 from minirnn.nn.observing import Probe
@@ -21,6 +24,8 @@ from minirnn.nn.stack import RecurrentStack
 
 class Recurrent(RecurrentStack):
     """A layer like `LSTM`, made of any cell. Keywords that it does not know go to the cell.
+
+    On the CPU, the cell is traced and run by a kernel. `fused` says whether the last call went that way.
 
     >>> import minirnn as mr
     >>> layer = Recurrent(mr.nn.GRUCell, 3, 5, num_layers=2, bidirectional=True)
@@ -45,7 +50,7 @@ class Recurrent(RecurrentStack):
         super().__init__(input_size, hidden_size, num_layers, batch_first, dropout, bidirectional, reverse)
         if isinstance(cell, Cell):
             raise TypeError(f"Expected the class {type(cell).__name__}, got an instance: each layer makes its own.")
-        self.cells = ModuleList()
+        self.cells, self.fused, self._causes = ModuleList(), False, set[str]()
         for _ in range(num_layers):
             self.cells.extend(cell(input_size, hidden_size, **cell_options) for _ in self.directions)
             if not isinstance(self.cells[0], Cell):
@@ -56,6 +61,18 @@ class Recurrent(RecurrentStack):
     def step_of(self, k: int) -> Step:
         cell: Cell = self.cells[k]
         return cell.step
+
+    def scan(self, k: int, x: Tensor, state: State, sizes: Array, probe: Probe | None) -> Sequence[Tensor]:
+        results = None
+        try:
+            results = fused_scan(self.cells[k], x, state, sizes, probe)
+        except Unfusable as cause:
+            if str(cause) not in self._causes:
+                self._causes.add(str(cause))
+                message = f"{type(self.cells[k]).__name__} runs unrolled, and slowly, because it {cause}."
+                warnings.warn(message, stacklevel=5)
+        self.fused = results is not None and (k == 0 or self.fused)
+        return super().scan(k, x, state, sizes, probe) if results is None else results
 
     def extra_repr(self) -> str:
         return self._describe_stack()

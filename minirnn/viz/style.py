@@ -57,6 +57,8 @@ def log_scale(ax: Axes, smallest: float | None = None) -> None:
         ax.set_ylim(0.1, 10)
     ax.set_yscale("log", nonpositive="mask")
     ax.grid(alpha=0.25)
+    if isinstance(locator := ax.xaxis.get_major_locator(), MaxNLocator):
+        locator.set_params(integer=True)  # steps and lags are whole
     if smallest and len(ys) and ys.min() < smallest * 1e12:
         ax.axhline(smallest, color="grey", linestyle=":")
         note = f" {'float32' if smallest > 1e-40 else 'float64'} runs out"

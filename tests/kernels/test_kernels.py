@@ -33,6 +33,11 @@ def test_products_of_broadcast_operands_and_large_batches(rng):
     close(cpu.matmul(a, b), a @ b)
     a, b = rng.standard_normal((2, 1, 70, 70)), rng.standard_normal((3, 70, 60))
     close(mr.tensor(a) @ mr.tensor(b), a @ b)
+    a = rng.standard_normal((30, 40, 33))
+    close(
+        [mr.tensor(a).sum(0), mr.tensor(a).sum((0, 1)), mr.tensor(a) * 2 - mr.tensor(a[0, 0])],
+        [a.sum(0), a.sum((0, 1)), a * 2 - a[0, 0]],
+    )
 
 
 @DTYPES

@@ -74,6 +74,10 @@ def test_cells(kind, shape):
     agree(lambda _f, cell, x, y: cell(y, cell(x)), [shape, shape], lambda f: getattr(f.nn, kind)(2, 7))
 
 
+def test_layer_norm():
+    agree(lambda _f, norm, x: norm(x), [(2, 3, 5)], lambda f: f.nn.LayerNorm(5))
+
+
 def test_packing():
     x = np.arange(24).reshape(3, 4, 2)
     ours, theirs = (f.nn.utils.rnn.pack_padded_sequence(f.tensor(x), [2, 4, 3], True, False) for f in (mr, torch))

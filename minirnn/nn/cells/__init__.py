@@ -2,5 +2,16 @@
 
 from minirnn.nn.cells.cell import Cell
 from minirnn.nn.cells.standard import GRUCell, LSTMCell, RNNCell
+from minirnn.nn.cells.variants import (
+    CoupledLSTMCell,
+    IndRNNCell,
+    LayerNormLSTMCell,
+    MinGRUCell,
+    ResetBeforeGRUCell,
+    SLSTMCell,
+)
 
-__all__ = ["Cell", "GRUCell", "LSTMCell", "RNNCell"]
+__all__ = [
+    "Cell", "CoupledLSTMCell", "GRUCell", "IndRNNCell", "LSTMCell", "LayerNormLSTMCell", "MinGRUCell", "RNNCell",
+    "ResetBeforeGRUCell", "SLSTMCell",
+]  # fmt: skip

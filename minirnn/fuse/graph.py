@@ -1,0 +1,140 @@
+"""A step as a graph. Every value in it is a matrix with one row for each sequence, and no operation mixes rows."""
+
+from collections.abc import Iterable, Sequence
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from minirnn.autograd.products import linear
+from minirnn.autograd.shapes import cat
+from minirnn.autograd.tensor import Tensor
+from minirnn.kernels.interface import DType
+
+
+class Unfusable(Exception):
+    """The message finishes the sentence "The cell runs unrolled because it ..."."""
+
+
+class Node(NamedTuple):
+    """A node's inputs are the numbers of earlier nodes. An input of width 1 is broadcast.
+
+    kind                    detail
+    x                       None
+    state, upstream, input  which one
+    mask                    (which one, dropout's p)
+    constant                (which tensor, its type): the same for every row and step, such as a bias
+    literal                 a Python number
+    linear                  a Weight. The inputs are a matrix, and perhaps a bias
+    columns                 the first column taken
+    join                    the column at which each input starts. Any gaps are zeros
+    sum, max, min, expand, detach   None
+    cast                    the new type
+    any other               the tape's pointwise Op
+    """
+
+    kind: str
+    inputs: tuple[int, ...]
+    width: int
+    detail: Any = None
+
+
+class Weight(NamedTuple):
+    """Columns start:stop of a constant of shape (outputs, inputs), or of the transpose of one."""
+
+    constant: int
+    transposed: bool
+    start: int
+    stop: int
+
+    def of(self, constants: Sequence[Any]) -> Any:
+        """From tensors or from arrays."""
+        whole = constants[self.constant].T if self.transposed else constants[self.constant]
+        return whole if self.stop - self.start == whole.shape[1] else whole[:, self.start : self.stop]
+
+
+class Graph(list[Node]):
+    """A node that is there already is not added again."""
+
+    def __init__(self, nodes: Iterable[Node] = ()) -> None:
+        super().__init__(nodes)
+        self.numbers = {node: n for n, node in enumerate(self)}
+
+    def add(self, kind: str, inputs: tuple[int, ...], width: int, detail: Any = None) -> int:
+        node = Node(kind, inputs, width, detail)
+        if kind == "add" and all(self[n].kind == "join" and self[n].width == width for n in inputs):
+            node = self._merged(inputs, width) or node
+        if node not in self.numbers:
+            self.numbers[node] = len(self)
+            self.append(node)
+        return self.numbers[node]
+
+    def _merged(self, joins: tuple[int, ...], width: int) -> Node | None:
+        """The gradient of `chunk` is a sum of pieces padded with zeros: that is the pieces, side by side."""
+        pieces = sorted(piece for n in joins for piece in zip(self[n].detail, self[n].inputs, strict=True))
+        starts, inputs = zip(*pieces, strict=True)
+        apart = all(start + self[n].width <= after for (start, n), after in zip(pieces, starts[1:], strict=False))
+        return Node("join", inputs, width, starts) if apart else None
+
+    def needed_for(self, results: Iterable[int], given: Iterable[int] = ()) -> list[int]:
+        """The results and what they are computed from, in order, going no further back than the nodes given."""
+        needed, stops = set(results), set(given)
+        for n in reversed(range(len(self))):
+            if n in needed and n not in stops:
+                needed.update(self[n].inputs)
+        return sorted(needed)
+
+
+class Step(NamedTuple):
+    """All that a compiled program depends on, and so the key under which it is cached."""
+
+    nodes: tuple[Node, ...]
+    states: tuple[int, ...]  # the new ones
+    gates: tuple[tuple[str, int, int], ...]  # name, pre-activation, value
+
+
+class Traced(NamedTuple):
+    step: Step
+    constants: list[Tensor]  # parameters, and whatever was computed from them alone: these are on the real tape
+    dtype: DType
+
+    def agrees_with(self, other: "Traced") -> bool:
+        pairs = zip(self.constants, other.constants, strict=True)
+        return self.step == other.step and all(a is b or np.array_equal(a.array, b.array, True) for a, b in pairs)
+
+
+def evaluate(graph: Sequence[Node], order: Iterable[int], values: dict[int, Any], constants: Sequence[Tensor]) -> None:
+    """Computes these nodes on the tape, except those already among the values."""
+    for n in order:
+        if n not in values:
+            values[n] = _value(graph[n], [values[i] for i in graph[n].inputs], constants)
+
+
+def _value(node: Node, inputs: list[Any], constants: Sequence[Tensor]) -> Any:
+    match node.kind:
+        case "literal":
+            return node.detail
+        case "constant":
+            constant = constants[node.detail[0]]
+            return constant if constant.ndim == 1 else constant.reshape(-1)
+        case "linear":
+            (x, *bias), whole = inputs, constants[node.detail.constant]
+            if node.detail.transposed and node.detail.stop - node.detail.start == len(whole):
+                return sum(bias, x @ whole)
+            if bias and bias[0].ndim == 2:  # spread over the rows, by `differentiate`
+                return linear(x, node.detail.of(constants)) + bias[0]
+            return linear(x, node.detail.of(constants), *bias)
+        case "columns":
+            return inputs[0][:, node.detail : node.detail + node.width]
+        case "join":
+            rows = max(len(x) for x in inputs if x.ndim == 2)
+            return cat([x if x.ndim == 2 else x.expand(rows, -1) for x in inputs], 1)
+        case "sum" | "max" | "min":
+            return {"sum": Tensor.sum, "max": Tensor.amax, "min": Tensor.amin}[node.kind](inputs[0], 1, True)
+        case "expand":
+            return inputs[0].expand(-1, node.width)
+        case "detach":
+            return inputs[0].detach()
+        case "cast":
+            return inputs[0].to(node.detail)
+        case _:
+            return node.detail(*inputs)

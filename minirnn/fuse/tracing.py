@@ -1,0 +1,254 @@
+"""Watches `apply` while one step runs, and builds its graph.
+
+A tensor is *traced* if it comes from x or the state. Anything else is a constant of the step: an operation on
+constants alone just runs, on the real tape, and so parameters that are computed from others get their gradients.
+"""
+
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import contextmanager
+from typing import Any
+
+import numpy as np
+
+from minirnn.autograd.creation import generator
+from minirnn.autograd.dtypes import boolean
+from minirnn.autograd.indexing import Index
+from minirnn.autograd.mode import is_grad_enabled
+from minirnn.autograd.operation import Op, Operation, apply, tracer
+from minirnn.autograd.tape import Entry, Node
+from minirnn.autograd.tensor import Tensor
+from minirnn.fuse.graph import Graph, Step, Traced, Unfusable, Weight
+from minirnn.kernels.interface import DType
+
+ARITHMETIC = {"add", "sub", "mul", "div", "pow", "maximum", "where", "rectify", "neg", "abs", "sign", "sqrt"}
+ARITHMETIC |= {"exp", "log", "sin", "cos", "tanh", "sigmoid", "relu"}
+LOGIC = {"lt", "le", "gt", "ge", "eq", "ne", "and", "or", "not", "isnan"}
+MIXES_ROWS = "mixes the rows of a batch, or gives them more than one dimension"
+
+# Operations that are traced as others. For a power, the key is the exponent.
+REWRITES: dict[Any, Callable[..., Tensor]] = {
+    1: lambda x: x,
+    2: lambda x: x * x,
+    0.5: lambda x: x.sqrt(),
+    -0.5: lambda x: 1 / x.sqrt(),
+    -1: lambda x: 1 / x,
+    "isfinite": lambda x: x - x == 0,
+    "softmax": lambda x, dim: x.log_softmax(dim).exp(),
+    "log_softmax": lambda x, dim: x - x.logsumexp(dim, keepdim=True),
+}
+
+
+_NO_ENTRY = Entry(Operation(), ())
+
+
+def _as_if_recorded(x: Tensor) -> None:
+    """So that `requires_grad`, `detach` and edits in place behave as they would on the tape."""
+    if x.array.dtype.kind == "f":
+        x.node = Node(_NO_ENTRY, x.array.shape, x.array.dtype)
+
+
+class Tracer:
+    def __init__(self, graph: Graph, constants: list[Tensor], dtype: DType) -> None:
+        self.graph, self.constants, self.dtype = graph, constants, dtype
+        self.traced: dict[int, tuple[int, Tensor]] = {}  # by the id of the array, which `detach` and the tape share
+        self.transposes: dict[int, tuple[Tensor, Tensor]] = {}
+        self.is_busy, self.is_forward, self.masks = False, True, 0
+        self.given: list[Tensor] = []  # x and the state
+        self.refusal: Unfusable | None = None
+
+    @contextmanager
+    def watching(self) -> Iterator[None]:
+        token = tracer.set(self)
+        try:
+            yield
+        finally:
+            tracer.reset(token)
+        if self.refusal:  # which the cell caught
+            raise self.refusal
+
+    def refuse(self, cause: str) -> Unfusable:
+        self.refusal = Unfusable(cause)
+        return self.refusal
+
+    def differentiates(self) -> None:
+        if self.is_forward:
+            raise self.refuse("takes a gradient inside its step")
+
+    def bind(self, tensor: Tensor, n: int) -> None:
+        self.traced[id(tensor.array)] = n, tensor
+
+    def is_traced(self, value: Any) -> bool:
+        return isinstance(value, Tensor) and id(value.array) in self.traced
+
+    def read(self, tensor: Tensor) -> None:
+        if self.is_traced(tensor):
+            raise self.refuse("reads a tensor's value")
+
+    def apply(self, op: Any, inputs: Sequence[Any]) -> Sequence[Tensor]:
+        name, traced = op.name, [x for x in inputs if isinstance(x, Tensor) and id(x.array) in self.traced]
+        if name == "assign":
+            return self.assign(op, *inputs)
+        if not traced:
+            outputs = self.run(op, inputs)
+            if name == "permute" and tuple(inputs[1]) == (1, 0) and is_grad_enabled():
+                self.transposes[id(outputs[0])] = outputs[0], inputs[0]
+            return outputs
+        if not isinstance(op, Op) and name != "cat":
+            raise self.refuse(f"uses {name}, a function whose insides cannot be traced")
+        if name == "pow" and type(inputs[1]) in (int, float) and inputs[1] in REWRITES:
+            return [REWRITES[inputs[1]](inputs[0])[...]]
+        if name in REWRITES:
+            return [REWRITES[name](*inputs)]
+        # The step itself needs no tape, only each result's shape. A mask is drawn later, for each step in turn.
+        out = Tensor(np.ones_like(inputs[0].array)) if name == "dropout_mask" else op.forward(inputs, ())[0]
+        if op.differentiable and is_grad_enabled() and any(isinstance(x, Tensor) and x.node for x in inputs):
+            _as_if_recorded(out)
+        self.traced[id(out.array)] = self.node_for(op, inputs, traced, out), out
+        return [out]
+
+    def run(self, op: Any, inputs: Sequence[Any]) -> Sequence[Tensor]:
+        self.is_busy = True
+        try:
+            return apply(op, inputs)
+        finally:
+            self.is_busy = False
+
+    def assign(self, op: Op, values: Any, target: Tensor, index: Index) -> Sequence[Tensor]:
+        """`y += z` is a new value under an old name, as long as nothing else can see y's memory."""
+        is_own = self.is_traced(target) and all(target.buffer is not x.buffer for x in self.given)
+        is_whole = index.basic == (...,) and index.arrays is None and self.is_traced(values)
+        if not (is_own and is_whole and values.layout == target.layout and target.buffer.views is None):
+            raise self.refuse("edits a tensor in place")
+        if target.requires_grad and not is_grad_enabled():
+            raise self.refuse("edits a tensor in place")
+        n, outputs = self.operand(values), self.run(op, (values, target, index))
+        self.bind(target, n)
+        return outputs
+
+    def operand(self, value: Any, rows: int = 1) -> int:
+        """The node for a traced tensor, a constant or a number."""
+        if isinstance(value, Tensor) and id(value.array) in self.traced:
+            n, first_seen = self.traced[id(value.array)]
+            cut = first_seen.node and not (value.node and is_grad_enabled())
+            return self.graph.add("detach", (n,), self.graph[n].width) if cut and self.is_forward else n
+        if isinstance(value, Tensor) and (value.ndim or value.requires_grad):
+            if value.ndim == 2 and len(value) == rows > 1:
+                if value.requires_grad or (value.array != value.array[0]).any():
+                    raise self.refuse(
+                        "uses a tensor with a row for each sequence that comes from neither x nor the state"
+                    )
+                value = Tensor(value.array[:1])
+            return self.graph.add("constant", (), value.numel(), (self.constant(value), value.dtype))
+        number = value.array.item() if isinstance(value, Tensor) else value
+        if number != number:
+            raise self.refuse("reads a tensor's value, or computes with NaN")
+        return self.graph.add("literal", (), 1, number)
+
+    def constant(self, tensor: Tensor) -> int:
+        if tensor.requires_grad and not is_grad_enabled() and self.is_forward:
+            tensor = tensor.detach()
+        if not tensor.requires_grad and tensor.ndim < 3 and tensor.numel() < 1 << 14 and np.isnan(tensor.array).all():
+            raise self.refuse("reads a tensor's value, or computes with NaN")  # x and the state are NaN here
+        for i, known in enumerate(self.constants):
+            if known.array is tensor.array and known.node is tensor.node:
+                return i
+        self.constants.append(tensor)
+        return len(self.constants) - 1
+
+    def weight(self, tensor: Tensor, transposed: bool) -> Weight:
+        inputs = tensor.shape[not transposed]
+        while id(tensor) in self.transposes:
+            tensor, transposed = self.transposes[id(tensor)][1], not transposed
+        return Weight(self.constant(tensor), transposed, 0, inputs)
+
+    def node_for(self, op: Any, inputs: Sequence[Any], traced: list[Tensor], out: Tensor) -> int:
+        kind, shape, add = op.name, out.array.shape, self.graph.add
+        first = traced[0]
+        if len(shape) not in (1, 2) or shape[0] != len(first.array) or 0 in shape:
+            raise self.refuse(MIXES_ROWS)
+        width, dtype = shape[1] if len(shape) == 2 else 1, out.array.dtype
+
+        if kind in ARITHMETIC or kind in LOGIC:
+            if dtype != (boolean if kind in LOGIC else self.dtype):
+                raise self.refuse(f"computes in {dtype}")
+            for x in inputs:  # a traced (B,) would run along the columns of a matrix, and a constant one down the rows
+                is_vector = isinstance(x, Tensor) and x.array.ndim == 1
+                if is_vector and (len(shape) == 2 if self.is_traced(x) else len(shape) == 1 and x.numel() > 1):
+                    raise self.refuse(MIXES_ROWS)
+            return add(kind, tuple(self.operand(x, shape[0]) for x in inputs), width, op)
+        if kind == "cat":
+            if op.dim != 1:
+                raise self.refuse(MIXES_ROWS)
+            starts = np.cumsum([0, *(x.shape[1] for x in inputs[:-1])]).tolist()
+            return add("join", tuple(self.operand(x, shape[0]) for x in inputs), width, tuple(starts))
+        if first is not inputs[0] or len(traced) > 1:
+            raise self.refuse(MIXES_ROWS)
+
+        n = self.operand(first)
+        match kind:
+            case "linear" | "matmul" if first.ndim == 2:
+                bias = [self.operand(x) for x in inputs[2:] if x is not None]
+                return add("linear", (n, *bias), width, self.weight(inputs[1], kind == "matmul"))
+            case "sum" | "max" | "min" if inputs[1] == (1,):
+                return add(kind, (n,), 1)
+            case "index" | "scatter" if (
+                start := _first_column(inputs[1], first if kind == "index" else out)
+            ) is not None:
+                if width == self.graph[n].width:
+                    return n
+                return add("columns", (n,), width, start) if kind == "index" else add("join", (n,), width, (start,))
+            case "expand" if first.ndim == len(shape):
+                return n if width == self.graph[n].width else add("expand", (n,), width)
+            case "clone" | "contiguous" | "reshape":
+                return n
+            case "cast" if dtype in (bool, self.dtype) or first.dtype == bool:
+                return add("cast", (n,), width, dtype)
+            case "cast":
+                raise self.refuse(f"computes in {dtype}")
+            case "dropout_mask":
+                self.masks += 1
+                return add("mask", (), width, (self.masks, inputs[1]))
+            case "linear" | "matmul" | "sum" | "max" | "min" | "index" | "expand" | "permute":
+                raise self.refuse(MIXES_ROWS)
+        raise self.refuse(f"uses {kind}, for which there is no instruction")
+
+
+def _first_column(index: Index, x: Tensor) -> int | None:
+    """For an index that takes every row and a run of columns. None for any other."""
+    parts: list[Any] = [part for part in index.basic if part is not None]
+    at = parts.index(...)
+    parts[at : at + 1] = [slice(None)] * (x.ndim - len(parts) + 1)
+    if index.arrays is not None or index.basic[0] is None or parts[0] != slice(None):
+        return None
+    columns = range(x.shape[1])[parts[1]] if x.ndim == 2 else 0
+    return columns if isinstance(columns, int) else columns.start if columns.step == 1 else None
+
+
+def trace(step: Callable[..., Any], B: int, input_size: int, state_sizes: list[int], dtype: DType) -> Traced:
+    """`step(x, state)` returns the new state, and {name: (pre-activation, value)} for its gates.
+
+    It is run on NaN, so that a value which slips out unseen cannot pass for a constant. No random number is used up.
+    """
+    watcher, before = Tracer(Graph(), [], dtype), generator.bit_generator.state
+    for i, width in enumerate([input_size, *state_sizes]):
+        watcher.given.append(Tensor(np.full((B, width), np.nan, dtype)))
+        if is_grad_enabled():
+            _as_if_recorded(watcher.given[-1])
+        watcher.bind(watcher.given[-1], watcher.graph.add("state" if i else "x", (), width, i - 1 if i else None))
+    try:
+        with watcher.watching():
+            new, gates = step(watcher.given[0], watcher.given[1:])
+    finally:
+        drew = generator.bit_generator.state != before
+        generator.bit_generator.state = before
+    if drew:
+        raise Unfusable("draws random numbers other than by dropout on x or the state")
+    if any(x.node and (x.node.hooks or x.node.owner) for _, x in watcher.traced.values()):
+        raise Unfusable("uses a hook or retain_grad")
+    if not all(watcher.is_traced(s) and s.dtype == dtype for s in new):
+        raise Unfusable("returns a state that does not follow from x and the old state")
+    named = tuple(
+        (name, *map(watcher.operand, pair)) for name, pair in gates.items() if all(map(watcher.is_traced, pair))
+    )
+    states = tuple(map(watcher.operand, new))
+    return Traced(Step(tuple(watcher.graph), states, named), watcher.constants, dtype)  # type: ignore[arg-type]
