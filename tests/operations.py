@@ -24,7 +24,7 @@ OPERATIONS = {
     "exp log sqrt": (lambda f, x: (x.exp() + 1).log().sqrt(), A),
     "sin cos": (lambda f, x: f.sin(x) * f.cos(2 * x), A),
     "activations": (lambda f, x: f.tanh(x) * f.sigmoid(x) + f.relu(x) ** 2, A),
-    "extremes": (lambda f, x, y: f.maximum(x, y) * f.minimum(x, y * 2), A, (4,)),
+    "extremes": (lambda f, x, y: f.maximum(x, y) * f.minimum(x, y * 2) + f.max(x, -y) * f.min(-x, y), A, (4,)),
     "clamp": (lambda f, x: x.clamp(-0.5, 0.5) * x.clamp(min=0), A),
     "where": (lambda f, x, y: f.where((x > 0) & ~(y > 1), x * x, y) * f.where(x < 0, 2.5, x), A, (3, 1)),
     "sum": (lambda f, x: x.sum() * x.sum(1) * x.sum((0, -1), keepdim=True).sum(1), B),

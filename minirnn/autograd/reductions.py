@@ -8,10 +8,10 @@ from typing import TYPE_CHECKING, Any, NamedTuple
 import numpy as np
 from numpy.lib.array_utils import normalize_axis_tuple
 
-from minirnn import kernels
+from minirnn import autograd, kernels
 from minirnn.autograd.dtypes import floating
 from minirnn.autograd.operation import Op
-from minirnn.autograd.pointwise import isfinite, isnan, where
+from minirnn.autograd.pointwise import isfinite, isnan, maximum, minimum, where
 from minirnn.kernels.interface import Array, Shape
 
 if TYPE_CHECKING:
@@ -123,13 +123,17 @@ def _picked(x: Tensor, indices: Tensor, dim: int, keepdim: bool) -> Extremes:
     return Extremes(values, indices) if keepdim else Extremes(values.squeeze(dim), indices.squeeze(dim))
 
 
-def max(x: Tensor, dim: int | None = None, keepdim: bool = False) -> Any:
-    """The largest element or, along a dimension, the largest values and their indices."""
+def max(x: Tensor, dim: int | Tensor | None = None, keepdim: bool = False) -> Any:
+    """The largest element; or along a dimension, the largest values and their indices; or with a tensor, `maximum`."""
+    if isinstance(dim, autograd.Tensor):
+        return maximum(x, dim)
     return amax(x) if dim is None else _picked(x, argmax(x, dim, keepdim=True), dim, keepdim)
 
 
-def min(x: Tensor, dim: int | None = None, keepdim: bool = False) -> Any:
-    """The smallest element or, along a dimension, the smallest values and their indices."""
+def min(x: Tensor, dim: int | Tensor | None = None, keepdim: bool = False) -> Any:
+    """Like `max`, for the smallest."""
+    if isinstance(dim, autograd.Tensor):
+        return minimum(x, dim)
     return amin(x) if dim is None else _picked(x, argmin(x, dim, keepdim=True), dim, keepdim)
 
 

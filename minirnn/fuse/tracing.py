@@ -115,7 +115,8 @@ class Tracer:
 
     def assign(self, op: Op, values: Any, target: Tensor, index: Index) -> Sequence[Tensor]:
         """`y += z` is a new value under an old name, as long as nothing else can see y's memory."""
-        is_own = self.is_traced(target) and all(target.buffer is not x.buffer for x in self.given)
+        is_result = self.is_traced(target) and self.traced[id(target.array)][1] is target
+        is_own = is_result and all(target.buffer is not x.buffer for x in self.given)
         is_whole = index.basic == (...,) and index.arrays is None and self.is_traced(values)
         if not (is_own and is_whole and values.layout == target.layout and target.buffer.views is None):
             raise self.refuse("edits a tensor in place")
@@ -240,10 +241,12 @@ def trace(step: Callable[..., Any], B: int, input_size: int, state_sizes: list[i
             new, gates = step(watcher.given[0], watcher.given[1:])
     finally:
         drew = generator.bit_generator.state != before
-        generator.bit_generator.state = before
+        if drew:
+            generator.bit_generator.state = before
     if drew:
         raise Unfusable("draws random numbers other than by dropout on x or the state")
-    if any(x.node and (x.node.hooks or x.node.owner) for _, x in watcher.traced.values()):
+    results = [x for _, x in watcher.traced.values()] + [x for x in watcher.constants if not x.is_leaf]
+    if any(x.node and (x.node.hooks or x.node.owner) for x in results):
         raise Unfusable("uses a hook or retain_grad")
     if not all(watcher.is_traced(s) and s.dtype == dtype for s in new):
         raise Unfusable("returns a state that does not follow from x and the old state")

@@ -208,6 +208,8 @@ def editing(_m, x, h):
         (hooked, "hook"),
         (lambda _m, x, h: x + mr.autograd.grad(h.tanh(), h, x, create_graph=True)[0], "takes a gradient"),
         (editing, "in place"),
+        (lambda _m, x, h: (y := h * x) + y.detach().add_(x).detach(), "in place"),
+        (lambda m, x, h: ((v := m.v * 1).register_hook(mr.sign), x + v * h)[1], "hook"),
     ],
 )
 def test_a_cell_that_cannot_be_fused_runs_unrolled_with_one_warning(forward, cause):
