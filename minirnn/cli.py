@@ -100,7 +100,7 @@ def inspect(args: argparse.Namespace) -> None:
     from minirnn.charlm import pictures
 
     folder = args.out or (args.dir.parent if args.dir.is_file() else args.dir)
-    print(pictures.inspect(load(args.dir), args.text, folder))
+    print(pictures.inspect(load(args.dir), data.normalised(args.text), folder))
     print(printable(f"Wrote gradient_flow.png and explorer.html in {folder}"))
 
 
@@ -108,7 +108,7 @@ def sample(args: argparse.Namespace) -> None:
     model = load(args.dir)
     if args.seed is not None:
         mr.manual_seed(args.seed)
-    print(printable(charlm.sample(model, args.prompt, args.length, args.temperature)))
+    print(printable(charlm.sample(model, data.normalised(args.prompt), args.length, args.temperature)))
 
 
 def printable(text: str) -> str:

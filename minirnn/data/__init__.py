@@ -1,5 +1,5 @@
 """Data sets, and ways to batch them."""
 
-from minirnn.data.text import Vocabulary, read_text, shakespeare, windows
+from minirnn.data.text import Vocabulary, normalised, read_text, shakespeare, windows
 
-__all__ = ["Vocabulary", "read_text", "shakespeare", "windows"]
+__all__ = ["Vocabulary", "normalised", "read_text", "shakespeare", "windows"]

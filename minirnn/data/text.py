@@ -1,6 +1,7 @@
 """Text: reading it, numbering its characters, and cutting it into windows for truncated backpropagation."""
 
 import os
+import unicodedata
 from collections.abc import Iterator
 from pathlib import Path
 
@@ -17,7 +18,7 @@ _NOT_TEXT = {
 
 
 def read_text(path: str | os.PathLike[str], encoding: str | None = None) -> str:
-    """A file in UTF-8, UTF-16, UTF-32 or Windows-1252, or in the encoding given. Every line ends in \\n."""
+    """A file in UTF-8, UTF-16, UTF-32 or Windows-1252, or in the encoding given. It comes `normalised`."""
     import charset_normalizer
 
     content = Path(path).read_bytes()
@@ -32,7 +33,12 @@ def read_text(path: str | os.PathLike[str], encoding: str | None = None) -> str:
         if match is None:
             raise ValueError(f"{path} is not text in UTF-8, UTF-16 or Windows-1252. If it is text, give its encoding.")
         text = str(match)
-    return text.removeprefix("\ufeff").replace("\r\n", "\n").replace("\r", "\n")
+    return normalised(text.removeprefix("\ufeff"))
+
+
+def normalised(text: str) -> str:
+    """One spelling for what looks the same: lines end in \\n, and an accent is joined to its letter."""
+    return unicodedata.normalize("NFC", text.replace("\r\n", "\n").replace("\r", "\n"))
 
 
 def shakespeare() -> str:

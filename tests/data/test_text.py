@@ -1,3 +1,5 @@
+import unicodedata
+
 import pytest
 
 import minirnn as mr
@@ -10,6 +12,11 @@ TEXT = "“Où est le café?” asked Zoë — twice.\nNobody knew, so she went 
 @pytest.mark.parametrize("newline", ["\n", "\r\n", "\r"])
 def test_a_file_reads_the_same_however_it_was_saved(encoding, newline, tmp_path):
     (tmp_path / "text").write_text(TEXT, encoding, newline=newline)
+    assert data.read_text(tmp_path / "text") == TEXT
+
+
+def test_accents_saved_apart_from_their_letters_are_joined(tmp_path):
+    (tmp_path / "text").write_text(unicodedata.normalize("NFD", TEXT), "utf-8")
     assert data.read_text(tmp_path / "text") == TEXT
 
 

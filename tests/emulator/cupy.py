@@ -38,7 +38,6 @@ def asarray(host):
 
 
 def matmul(a, b, out=None):
-    launches.append("cuBLAS")
     return call(np.matmul, (a, b), {"out": out})
 
 

@@ -81,4 +81,6 @@ def empty(shape: tuple[int, ...], like: Array) -> Any:
 
 def matmul(a: Array, b: Array, start: Array | None = None, out: Array | None = None) -> Any:
     """By cuBLAS, in true float32."""
-    return cupy.matmul(a, b, out=out) if start is None else cupy.add(start, cupy.matmul(a, b), out=out)
+    if start is not None:
+        return cupy.add(start, a @ b, out=out)
+    return a @ b if out is None else cupy.matmul(a, b, out=out)
