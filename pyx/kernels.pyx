@@ -22,6 +22,7 @@ cdef extern from "simd.h" nogil:
     real lane(vec v, int i)
     vec load(const real* p, index n)
     void store(real* p, vec v, index n)
+    vec gather(const real* p, index stride, index n)
     vec keep_first(vec v, index n, vec rest)
     vec unless_nonpositive(vec test, vec v)
     vec at_least(vec x, vec low)

@@ -31,7 +31,7 @@ cdef inline Strips strips_from(Strips b, index k, index j) noexcept nogil:
 
 cdef void pack(Strips out, Matrix b) noexcept nogil:
     """Copies b into strips, so that a tile reads it in the order it lies in memory. The last is padded with 0."""
-    cdef index k0, k, j, n, i, run = 16 if b.across == 1 else b.rows + 1  # either way, read along b's cache lines
+    cdef index k0, k, j, n, run = 16 if b.across == 1 else b.rows + 1  # either way, read along b's cache lines
     cdef real* strip
     cdef real* source
     for k0 from 0 <= k0 < b.rows by run:
@@ -42,8 +42,7 @@ cdef void pack(Strips out, Matrix b) noexcept nogil:
                 if b.across == 1:
                     store(strip + k * LANES, load(source, n), LANES)
                 else:
-                    for i in range(LANES):
-                        strip[k * LANES + i] = source[i * b.across] if i < n else 0
+                    store(strip + k * LANES, gather(source, b.across, n), LANES)
 
 
 cdef inline void tile(int rows, int cols, Matrix c, Matrix start, Matrix a, Strips b) noexcept nogil:

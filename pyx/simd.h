@@ -73,6 +73,16 @@ INLINE void store(real *p, vec v, int64_t n) {
 #endif
 }
 
+/* The first min(n, LANES) elements of a column, and then zeros. */
+INLINE vec gather(const real *p, int64_t stride, int64_t n) {
+    vec v = {0};
+    if (n >= LANES)
+        for (int i = 0; i < LANES; i++) v[i] = p[i * stride];
+    else
+        for (int i = 0; i < n; i++) v[i] = p[i * stride];
+    return v;
+}
+
 INLINE vec choose(mask m, vec a, vec b) { return (vec)((m & (mask)a) | (~m & (mask)b)); }
 INLINE vec keep_first(vec v, int64_t n, vec rest) { return n >= LANES ? v : choose(first(n), v, rest); }
 INLINE vec unless_nonpositive(vec test, vec v) { return choose(test <= 0, splat(0), v); }

@@ -18,7 +18,8 @@ from minirnn.nn.packing import Batch
 from minirnn.nn.scan import unroll
 from minirnn.nn.utils.rnn import PackedSequence
 
-STREAM_SIZE = 1 << 22  # under no_grad, a longer input is taken in pieces of about this many numbers
+# Under no_grad, a long input is taken in pieces of about this many numbers, and of at least this many rows.
+PIECE_SIZE, PIECE_ROWS = 1 << 21, 2048
 
 
 class RecurrentStack(Module):
@@ -74,7 +75,7 @@ class RecurrentStack(Module):
 
         each = [[batch.by_length.take(s) for s in k] for k in each]
         call = Call(self, batch, self.directions, []) if is_watched(self) else None
-        long = not is_grad_enabled() and batch.rows * (self.input_size + self.hidden_size) > STREAM_SIZE
+        long = not is_grad_enabled() and batch.rows > 2 * self._piece_rows()
         y, final = self._stream(x, each, batch) if long and not call else self._run(x, each, batch, call)
 
         each = [[batch.by_length.put_back(s, (1, *state[0].shape[1:-1])) for s in k] for k in final]
@@ -108,10 +109,13 @@ class RecurrentStack(Module):
             x = cat(ys, -1) if self.bidirectional else ys[0]
         return x, states
 
+    def _piece_rows(self) -> int:
+        return max(PIECE_ROWS, PIECE_SIZE // (self.input_size + self.hidden_size + 16))  # 16 for a row's indices
+
     def _stream(self, x: Tensor, states: list[State], batch: Batch) -> tuple[Tensor, list[State]]:
         """`_run`, a few steps at a time and straight into the output, so that it needs little other memory."""
         D, P, leading = len(self.directions), self.output_size, x.shape[:-1]
-        steps = 1 + STREAM_SIZE // 2 // batch.B // (self.input_size + self.hidden_size + 16)
+        steps = 1 + self._piece_rows() // batch.B
         for layer in range(self.num_layers):
             x = dropout(x, self.dropout, self.training) if layer else x
             y = x if layer and D == 1 else x.new_zeros(*leading, D * P)  # one direction can overwrite its input

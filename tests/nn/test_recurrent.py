@@ -185,7 +185,7 @@ def test_long_inference_in_pieces_gives_the_same(variant, options, lengths, monk
     layer = VARIANTS[variant](4, 4, 3, dtype=mr.float64, **options)
     x, state = leaf(6, 6, 4), random_state(layer, 6)
     expected, before = layer(x, state, lengths), x.detach().clone()
-    monkeypatch.setattr(stack, "STREAM_SIZE", 280)
+    monkeypatch.setattr(stack.RecurrentStack, "_piece_rows", lambda _: 7)
     with mr.no_grad():
         close([layer(x, state, lengths), x], [expected, before])
 
