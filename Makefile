@@ -10,7 +10,7 @@ train: .venv/built
 	$(BIN)/minirnn train $(ARGS)
 
 test: .venv/built
-	$(BIN)/python -m pytest -q -n 2
+	OMP_WAIT_POLICY=passive $(BIN)/python -m pytest -q -n 2
 
 test-peers: .venv/built .venv/peers
 	$(BIN)/python -m pytest -q tests/peers

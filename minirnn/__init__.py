@@ -3,22 +3,8 @@
 from minirnn import autograd, cuda, data, nn, optim, trace
 from minirnn.autograd.backprop import tape
 from minirnn.autograd.creation import (
-    arange,
-    eye,
-    from_numpy,
-    full,
-    linspace,
-    manual_seed,
-    multinomial,
-    ones,
-    ones_like,
-    rand,
-    randint,
-    randn,
-    set_default_device,
-    tensor,
-    zeros,
-    zeros_like,
+    arange, eye, from_numpy, full, linspace, manual_seed, multinomial, ones, ones_like, rand, randint, randn,
+    set_default_device, tensor, zeros, zeros_like,
 )  # fmt: skip
 from minirnn.autograd.dtypes import boolean as bool
 from minirnn.autograd.dtypes import float32, float64, int32, int64, uint8
@@ -28,58 +14,15 @@ from minirnn.autograd.dtypes import int64 as long
 from minirnn.autograd.indexing import gather
 from minirnn.autograd.mode import enable_grad, is_grad_enabled, no_grad, set_grad_enabled
 from minirnn.autograd.pointwise import (
-    abs,
-    add,
-    clamp,
-    cos,
-    div,
-    exp,
-    isfinite,
-    isnan,
-    log,
-    maximum,
-    minimum,
-    mul,
-    pow,
-    relu,
-    sigmoid,
-    sign,
-    sin,
-    sqrt,
-    sub,
-    tanh,
-    where,
+    abs, add, clamp, cos, div, exp, isfinite, isnan, log, maximum, minimum, mul, pow, relu, sigmoid, sign, sin, sqrt,
+    sub, tanh, where,
 )  # fmt: skip
 from minirnn.autograd.products import matmul
 from minirnn.autograd.reductions import (
-    all,
-    amax,
-    amin,
-    any,
-    argmax,
-    argmin,
-    log_softmax,
-    logsumexp,
-    max,
-    mean,
-    min,
-    softmax,
-    std,
-    sum,
-    var,
+    all, amax, amin, any, argmax, argmin, log_softmax, logsumexp, max, mean, min, softmax, std, sum, var,
 )  # fmt: skip
 from minirnn.autograd.shapes import (
-    cat,
-    chunk,
-    flatten,
-    permute,
-    reshape,
-    split,
-    squeeze,
-    stack,
-    transpose,
-    unbind,
-    unsqueeze,
+    cat, chunk, flatten, permute, reshape, split, squeeze, stack, transpose, unbind, unsqueeze,
 )  # fmt: skip
 from minirnn.autograd.tensor import Tensor
 from minirnn.kernels import info, reference

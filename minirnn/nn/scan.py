@@ -48,7 +48,7 @@ class FusedScan(Fused):
     def blocks(self, y: Array, kept: Array | None) -> list[tuple[slice, Block]]:
         """Cuts the steps into blocks of about equal rows."""
         N, most = len(y), self.kernels.block_rows(len(self.weights.w_hh))
-        if most >= N:
+        if N <= most:
             return [(slice(0, N), Block(self.cell, self.sizes, self.weights, y, kept))] if N else []
         starts, count = [0, *self.sizes.cumsum().tolist()], -(-N // most)
         edges = sorted({bisect.bisect_left(starts, N * i // count) for i in range(count + 1)})

@@ -49,7 +49,7 @@ def _fitting(G: int, H: int, U: int, S: int, limits: Limits) -> Plan | None:
 def plan(G: int, H: int, B: int, limits: Limits) -> Plan | None:
     """None if the layer has to go step by step: its weights fit in no way, or cuBLAS would be quicker."""
     if G * H * H <= 128 * 128:  # small enough for one block, which then waits for nobody
-        return _fitting(G, H, H, 1 if 4 * limits.multiprocessors >= B or H > 64 else 4, limits)
+        return _fitting(G, H, H, 1 if B <= 4 * limits.multiprocessors or H > 64 else 4, limits)
     units = [U for U in (128, 64, 32, 16, 8) if limits.teams and U < H <= U * limits.multiprocessors]
     plans = [found for U in units for S in (1, 2, 4, 8, 16) if (found := _fitting(G, H, U, S, limits))]
 
