@@ -34,7 +34,7 @@ gpu: .venv/built .venv/nvrtc .venv/cuda .venv/peers
 lint: .venv/lint
 	$(BIN)/ruff check .
 	$(BIN)/ruff format --check .
-	$(BIN)/cython-lint pyx/*.pyx pyx/*.pxi
+	PATH="$(BIN):$$PATH" cython-lint pyx/*.pyx pyx/*.pxi
 	$(BIN)/mypy
 	$(BIN)/lint-imports
 
