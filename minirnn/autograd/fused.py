@@ -70,6 +70,11 @@ class Fused(Operation):
         return [next(found) if need else None for need in needed]
 
 
+def writable(grad: Array | None, state: Array) -> Array:
+    """A final state's gradient, in memory that the kernel may write to."""
+    return np.zeros_like(state, order="C") if grad is None else grad.copy()
+
+
 def _arrays(tensors: Sequence[Tensor | None]) -> list[Array | None]:
     return [None if x is None else x.array for x in tensors]
 

@@ -8,14 +8,11 @@ import minirnn as mr
 import minirnn.nn.functional as F
 from minirnn import viz
 from minirnn.charlm.model import CharModel
-
-
-def _figure() -> Figure:
-    return Figure(figsize=(7.5, 4.2), dpi=130, layout="constrained")
+from minirnn.viz.style import SLIDE
 
 
 def draw_losses(losses: list[float], validation: dict[int, float], path: Path) -> None:
-    figure = _figure()
+    figure = Figure(**SLIDE)
     ax = viz.loss_curve(losses, validation, figure.subplots())
     ax.set(ylabel="loss (nats per character)", title=f"Validation loss {validation[len(losses)]:.3f}")
     figure.savefig(path)
@@ -47,7 +44,7 @@ def inspect(model: CharModel, text: str, folder: Path) -> mr.trace.Trace:
 
     folder.mkdir(parents=True, exist_ok=True)
     viz.explorer(whole, text, connectivity).save(folder / "explorer.html")
-    figure = _figure()
+    figure = Figure(**SLIDE)
     ax = viz.gradient_flow({model.settings.model.upper(): last}, figure.subplots())
     ax.set_title("How far back the last character's loss reaches")
     figure.savefig(folder / "gradient_flow.png")

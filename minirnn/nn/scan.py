@@ -11,7 +11,7 @@ from typing import Any
 
 import numpy as np
 
-from minirnn.autograd.fused import Fused
+from minirnn.autograd.fused import Fused, writable
 from minirnn.autograd.products import as_matrix
 from minirnn.autograd.shapes import cat
 from minirnn.autograd.tensor import Tensor
@@ -79,7 +79,7 @@ class FusedScan(Fused):
     ) -> Sequence[Array | None]:
         (x, h0, c0, *_), (hs, gates), k, w = inputs, kept, self.kernels, self.weights
         needs_dx, needs_dh0, _, needs_ih, needs_hh, _, _, _, needs_hr = needed
-        dh0, dc0 = _own(grads[1], h0), None if c0 is None else _own(grads[2], c0)
+        dh0, dc0 = writable(grads[1], h0), None if c0 is None else writable(grads[2], c0)
         dx = k.empty(x.shape, x) if needs_dx else None
         xs, dys, dxs, dh, dc = map(as_matrix, (x, grads[0], dx, dh0, dc0))
         before = self.rows_before(len(dh))
@@ -134,8 +134,3 @@ class FusedScan(Fused):
             return None
         ended = np.repeat(B - np.append(B, self.sizes[:-1]), self.sizes)
         return np.asarray(np.arange(len(ended)) + ended)
-
-
-def _own(grad: Array | None, state: Array) -> Array:
-    """A final state's gradient, in memory that the kernel may write to."""
-    return np.zeros_like(state, order="C") if grad is None else grad.copy()

@@ -80,9 +80,9 @@ def cell_paths(trace: Trace | Run, ax: Axes | None = None, *, layer: int = 0) ->
     """How much of an LSTM's ∂L/∂c came along the cell, and how much through h."""
     ax, run = new_axes(ax), as_run(trace)
     t, b, lag = (np.concatenate([getattr(piece, name) for piece in run.pieces[layer]]) for name in ("t", "b", "lag"))
-    for path, label, colour in zip(analyses.cell_paths(run), ["along the cell", "through h"], COLOURS, strict=False):
+    paths, whole = analyses.cell_paths(run), analyses.gradient_norms(run, "c")[layer]
+    for path, label, colour in zip(paths, ["along the cell", "through h"], COLOURS, strict=False):
         norms = by_lag(run, path[layer, t, b], lag)
-        whole = analyses.gradient_norms(run, "c")[layer]
         ax.plot(np.where(norms > 1e-6 * whole, norms, np.nan), color=colour, linewidth=2, label=label)  # not rounding
     ax.set(xlabel=LAG, ylabel="norm of that part of ∂L/∂c")
     log_scale(ax, floor(run))

@@ -1,6 +1,7 @@
 """What the figures share."""
 
 from collections.abc import Sequence
+from typing import Any
 
 import numpy as np
 from matplotlib.axes import Axes
@@ -8,6 +9,7 @@ from matplotlib.ticker import MaxNLocator
 
 # Okabe and Ito's colours, which readers with any common colour blindness can tell apart.
 COLOURS = ("#0072B2", "#D55E00", "#009E73", "#CC79A7", "#E69F00", "#56B4E9", "#000000", "#F0E442")
+SLIDE: dict[str, Any] = {"figsize": (7.5, 4.2), "dpi": 130, "layout": "constrained"}
 
 
 def new_axes(ax: Axes | None) -> Axes:
@@ -15,7 +17,7 @@ def new_axes(ax: Axes | None) -> Axes:
     if ax is None:
         import matplotlib.pyplot as plt
 
-        ax = plt.subplots(figsize=(7.5, 4.2), dpi=130, layout="constrained")[1]
+        ax = plt.subplots(**SLIDE)[1]
     ax.spines[["top", "right"]].set_visible(False)
     return ax
 

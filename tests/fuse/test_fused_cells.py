@@ -10,7 +10,7 @@ import minirnn as mr
 import minirnn.nn.functional as F
 from minirnn import nn
 from minirnn.charlm.settings import CELLS
-from minirnn.fuse import running
+from minirnn.fuse import compiling
 
 SHIPPED = [nn.RNNCell, nn.LSTMCell, nn.GRUCell, *CELLS.values()]
 
@@ -61,7 +61,7 @@ def test_shipped_cells(cell, dtype, H, kernels):
 
 @pytest.mark.parametrize("cell", SHIPPED)
 def test_many_rows_on_several_threads_and_inference(cell, monkeypatch):
-    monkeypatch.setattr(running, "threads_for", lambda _work: 3)
+    monkeypatch.setattr(compiling, "threads_for", lambda _work: 3)
     layer, x = nn.Recurrent(cell, 3, 9, batch_first=True).double(), leaf(90, 4, 3)
     found = with_gradients(layer(x), [x, *layer.parameters()])
     with mr.reference():

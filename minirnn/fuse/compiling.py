@@ -1,0 +1,94 @@
+"""From the loop's step to its forward and backward programs, in the form that the CPU's interpreter takes."""
+
+import functools
+from collections.abc import Sequence
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from minirnn.fuse.graph import Graph, Step
+from minirnn.fuse.lowering import Instruction, Place, lower, whole
+from minirnn.fuse.transforms import differentiate
+from minirnn.kernels import cpu
+from minirnn.kernels.interface import Array, DType, Shape
+from minirnn.kernels.native import extension, threads_for
+
+Arrays = dict[tuple[str, Any], Array]
+
+
+class Program:
+    """A step program in the interpreter's form."""
+
+    def __init__(self, code: list[Instruction], dtype: DType) -> None:
+        self.dtype, interpreter = dtype, extension(dtype)
+        self.variables = list(dict.fromkeys(p.variable for i in code for p in (i.out, *i.inputs)))
+        self.weights = list(dict.fromkeys(i.weight for i in code if i.weight))
+        self.layouts = [(interpreter.STORAGES.index(v.storage), v.width) for v in self.variables]
+        self.literals = {v.name: np.array([v.name[1]], dtype) for v in self.variables if v.name[0] == "literal"}
+        self.work = sum(i.out.width * (i.inputs[0].width if i.weight else 16) for i in code)
+        numbers = {variable: i for i, variable in enumerate(self.variables)}
+        self.code = np.full((len(code), 14), -1)
+        for row, (op, out, inputs, weight) in zip(self.code, code, strict=True):
+            row[:2] = interpreter.OPCODES.index(op), self.weights.index(weight) if weight else -1
+            row[2 : 5 + 3 * len(inputs)] = [x for p in (out, *inputs) for x in (numbers[p.variable], p.column, p.width)]
+
+    def run(self, arrays: Arrays, constants: Sequence[Array], sizes: Array, N: int, backward: bool) -> None:
+        """Adds to `arrays` those that the program fills."""
+        threads, like = min(threads_for(N * self.work), int(sizes[0])), np.empty(0, self.dtype)
+        arrays |= self.literals
+        for storage, name, width in self.variables:
+            if name[0] == "constant":
+                arrays[name] = np.ascontiguousarray(constants[name[1]], self.dtype).reshape(-1)
+            elif name not in arrays and storage != "local":
+                arrays[name] = (
+                    np.zeros((threads, width), self.dtype) if storage == "sum" else cpu.empty((N, width), like)
+                )
+        given = [None if v.storage == "local" else arrays[v.name] for v in self.variables]
+        weights = [weight.of(constants).T for weight in self.weights]
+        extension(self.dtype).run_program(self.code, self.layouts, given, weights, sizes, backward, threads)
+
+
+class Compiled(NamedTuple):
+    forward: Program
+    backward: Program | None
+    values: dict[int, Place]  # where nodes of the forward step are left
+    gradients: dict[int, Place]  # and their gradients
+
+
+@functools.lru_cache(64)
+def compile_step(
+    step: Step, shapes: tuple[Shape, ...], dtype: DType, needed: tuple[bool, ...], shown: bool
+) -> Compiled:
+    """`needed` is for the states, the constants and the inputs. `shown` keeps what a trace wants as well."""
+    graph, S = Graph(step.nodes), len(step.states)
+    states = [whole("sequence", ("state", i), graph[n].width) for i, n in enumerate(step.states)]
+    given = {n: states[node.detail] for n, node in enumerate(graph) if node.kind == "state"}
+    rows = {n: whole("row", ("input", node.detail), node.width) for n, node in enumerate(graph) if node.kind == "input"}
+    kept = [*step.states, *(value for _, _, value in step.gates)] if shown else [step.states[0]]
+    carried: dict[Place, int | None] = dict(zip(states, step.states, strict=True))
+    if not any(needed):
+        forward = lower(graph, given | rows, kept, carried, {})
+        return Compiled(Program(forward.code, dtype), None, forward.places, {})
+
+    constants = [n for n, node in enumerate(graph) if node.kind == "constant" and needed[S + node.detail[0]]]
+    products = [n for n, node in enumerate(graph) if node.kind == "linear" and needed[S + node.detail.constant]]
+    inputs = [n for n in rows if needed[S + len(shapes) + graph[n].detail]]
+    wanted = products + inputs + ([*step.states, *(pre for _, pre, _ in step.gates)] if shown else [])
+    both, d = differentiate(
+        step, shapes, dtype, {*given, *constants, *products, *inputs}, [*given, *constants, *wanted]
+    )
+
+    used = both.needed_for(d.values(), given=range(len(graph)))
+    kept += [n for n in used if n < len(graph)] + [graph[n].inputs[0] for n in products if n in d]
+    forward = lower(graph, given | rows, kept, carried, {})
+
+    dstates = [whole("sequence", ("dstate", i), place.width) for i, place in enumerate(states)]
+    upstream = {n: dstates[node.detail] for n, node in enumerate(both) if node.kind == "upstream"}
+    sums = {whole("sum", ("dconstant", n), graph[n].width): d[n] for n in constants if n in d}
+    before: dict[Place, int | None] = {dstates[graph[n].detail]: d.get(n) for n in given}
+    backward = lower(both, forward.places | upstream, [d[n] for n in wanted if n in d], before, sums)
+    from_above = Instruction("add", dstates[0], (dstates[0], whole("row", ("dy", 0), dstates[0].width)))
+    gradients = {n: backward.places[d[n]] for n in wanted if n in d}
+    return Compiled(
+        Program(forward.code, dtype), Program([from_above, *backward.code], dtype), forward.places, gradients
+    )
