@@ -8,7 +8,7 @@ cdef enum:
 def scan_forward(block, x, before, after, m, int groups, int unit_parts):
     """Fills the block's y and kept, and the state after it."""
     cdef Scan s = describe(block, before, after)
-    s.x, s.m = matrix(x, STRIDED, s.N, s.w_ih.cols), matrix(m, WRITE, s.B, s.H)
+    s.x, s.m = matrix(x, READ, s.N, s.w_ih.cols), matrix(m, WRITE, s.B, s.H)
     launch_scan(forward_worker, &s, groups, unit_parts)
 
 
@@ -20,13 +20,14 @@ cdef void forward_worker(void* job, Thread* me) noexcept nogil:
     cdef Linear w_ih = new_linear(me, s.w_ih, s.b_ih, G, mine.units, s.N)
     cdef Linear w_hh = new_linear(me, s.w_hh, s.b_hh, G, mine.units, s.N)
     cdef Linear w_hr = new_linear(me, s.w_hr, absent(), 1, mine.outputs, s.N)
-    cdef Matrix x = new_matrix(me, room, s.x.cols), xw = new_matrix(me, room, G * mine.width)
-    cdef Matrix hw = new_matrix(me, B, G * mine.width), c = new_matrix(me, B, mine.units.count)
+    cdef Matrix gathered = new_matrix(me, room, s.x.cols), c = new_matrix(me, B, mine.units.count)
+    cdef index columns = round_up(G * mine.width, LANES)  # a load may run past them, so there is a spare row
+    cdef Matrix xw = new_matrix(me, room + 1, columns), hw = new_matrix(me, B + 1, columns)
     if not all_ready(me):
         return
     copy(c, part_of(s.c, mine.sequences, mine.units))
 
-    cdef Matrix h, h_prev = rows_of(s.h, b0, B), ahead = rows_of(xw, 0, 0)
+    cdef Matrix x, h, h_prev = rows_of(s.h, b0, B), ahead = rows_of(xw, 0, 0)
     cdef index t, n, r = b0  # r is the packed row of this thread's first sequence
     for t in range(s.sizes.count):
         if t % 8 == 7 and interrupted(me):
@@ -34,7 +35,8 @@ cdef void forward_worker(void* job, Thread* me) noexcept nogil:
         n = running(s, mine.sequences, t)
         h = rows_of(s.y, r, n)
         if n > ahead.rows:
-            ahead = rows_of(xw, 0, gather_inputs(s, mine.sequences, t, r, x))
+            x = next_inputs(s, mine.sequences, t, r, gathered)
+            ahead = rows_of(xw, 0, x.rows)
             linear(ahead, w_ih.bias, x, &w_ih)
         linear(rows_of(hw, 0, n), w_hh.bias, h_prev, &w_hh)
         forward_cells(s, &mine, r, ahead, hw, h_prev, c, rows_of(s.m, b0, n) if s.w_hr.at else h)
@@ -47,13 +49,18 @@ cdef void forward_worker(void* job, Thread* me) noexcept nogil:
     copy(part_of(s.c, mine.sequences, mine.units), c)
 
 
-cdef index gather_inputs(Scan* s, Span sequences, index t, index r, Matrix x) noexcept nogil:
-    """Fills x with these sequences' inputs for as many whole steps from t as fit. Returns the number of rows."""
+cdef Matrix next_inputs(Scan* s, Span sequences, index t, index r, Matrix room) noexcept nogil:
+    """These sequences' inputs for as many whole steps from t as would fit in the room, copied there if need be."""
     cdef index rows = 0, n = running(s, sequences, t)
-    while 0 < n <= x.rows - rows:
-        copy(rows_of(x, rows, n), rows_of(s.x, r, n))
+    if n >= ROWS and s.w_ih.rows <= 4 * LANES:  # so narrow a product costs less than the copy: one step, as it lies
+        return rows_of(s.x, r, n)
+    cdef bint lie_apart = sequences.count < s.B
+    cdef Matrix x = room if lie_apart else rows_of(s.x, r, 0)
+    while 0 < n <= room.rows - rows:
+        if lie_apart:
+            copy(rows_of(x, rows, n), rows_of(s.x, r, n))
         rows, r, n, t = rows + n, r + s.sizes.at[t], running(s, sequences, t + 1), t + 1
-    return rows
+    return rows_of(x, 0, rows)
 
 
 cdef inline void keep_final_h(Scan* s, Share* mine, Matrix h, index continuing) noexcept nogil:

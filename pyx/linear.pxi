@@ -10,6 +10,8 @@ cdef struct Linear:
 
 cdef Linear new_linear(Thread* me, Matrix w, Matrix bias, index gates, Span units, index uses) noexcept nogil:
     """Prepares to compute x @ w.T + bias for some units of every gate, on `uses` rows of x in all."""
+    if gates * units.count == w.rows:  # with all the units, the gates lie end to end and leave no idle lanes between
+        gates, units = 1, Span(0, w.rows)
     cdef index g, H = w.rows // gates, width = round_up(units.count, LANES)
     cdef Linear m = Linear(rows_of(w, units.first, units.count), gates, H, width, Strips(NULL, 0, 0), absent())
     if not w.at:
@@ -30,7 +32,7 @@ cdef Linear new_linear(Thread* me, Matrix w, Matrix bias, index gates, Span unit
 
 
 cdef inline void linear(Matrix out, Matrix start, Matrix x, Linear* m) noexcept nogil:
-    """out = start + x @ w.T, with gate g's units in the columns from g * width."""
+    """out = start + x @ w.T, with the gates side by side."""
     cdef index g, n = m.w.rows
     if m.packed.at:
         multiply(out, start, x, m.packed)

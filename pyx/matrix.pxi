@@ -53,16 +53,21 @@ cdef inline Matrix transposed(Matrix m) noexcept nogil:
     return Matrix(m.at, m.cols, m.rows, m.across, m.down)
 
 
+cdef inline void copy_row(real* out, Matrix source, index i) noexcept nogil:
+    cdef index j
+    if source.across == 1:
+        for j from 0 <= j < source.cols by LANES:
+            store(out + j, load(row(source, i) + j, source.cols - j), source.cols - j)
+    else:
+        for j in range(source.cols):
+            out[j] = row(source, i)[j * source.across]
+
+
 cdef void copy(Matrix out, Matrix source) noexcept nogil:
     """out[...] = source, where out has contiguous rows. Nothing happens if either is absent."""
-    cdef index i, j
+    cdef index i
     for i in range(source.rows if source.at and out.at else 0):
-        if source.across == 1:
-            for j from 0 <= j < source.cols by LANES:
-                store(row(out, i) + j, load(row(source, i) + j, source.cols - j), source.cols - j)
-        else:
-            for j in range(source.cols):
-                row(out, i)[j] = row(source, i)[j * source.across]
+        copy_row(row(out, i), source, i)
 
 
 cdef void add(Matrix out, Matrix a, Matrix b) noexcept nogil:

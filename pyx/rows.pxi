@@ -20,7 +20,7 @@ cdef void take_worker(void* job, Thread* me) noexcept nogil:
         if r.ids.at[i] < 0:
             memset(row(r.out, i), 0, r.out.cols * sizeof(real))
         else:
-            copy(rows_of(r.out, i, 1), rows_of(r.source, r.ids.at[i], 1))
+            copy_row(row(r.out, i), r.source, r.ids.at[i])
 
 
 def take_rows(out, source, ids, int threads):
@@ -29,6 +29,22 @@ def take_rows(out, source, ids, int threads):
     cdef Rows r = Rows(m, matrix(source, STRIDED, -1, m.cols), integers(ids, m.rows))
     check_ids(r.ids, -1, r.source.rows)
     launch(take_worker, &r, threads)
+
+
+cdef void put_worker(void* job, Thread* me) noexcept nogil:
+    cdef Rows* r = <Rows*>job
+    cdef Span mine = share(r.source.rows, me.number, me.count, 1)
+    cdef index i
+    for i in range(mine.first, mine.first + mine.count):
+        copy_row(row(r.out, r.ids.at[i]), r.source, i)
+
+
+def put_rows(out, source, ids, int threads):
+    """out[ids[i]] = source[i], for ids that all differ."""
+    cdef Matrix m = matrix(source, STRIDED)
+    cdef Rows r = Rows(matrix(out, WRITE, -1, m.cols), m, integers(ids, m.rows))
+    check_ids(r.ids, 0, r.out.rows)
+    launch(put_worker, &r, threads)
 
 
 cdef void add_rows_worker(void* job, Thread* me) noexcept nogil:

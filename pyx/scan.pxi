@@ -30,7 +30,7 @@ cdef struct Share:
     index group
     Span sequences
     Span units, outputs         # of H, and of P
-    index width                 # the units, rounded up to whole vectors
+    index width                 # how far apart a Linear puts their gates
 
 
 cdef Share my_share(Scan* s, Thread* me) noexcept nogil:
@@ -41,7 +41,8 @@ cdef Share my_share(Scan* s, Thread* me) noexcept nogil:
     cdef index first = sequences_holding(s, s.N * group // groups)
     cdef Span sequences = Span(first, sequences_holding(s, s.N * (group + 1) // groups) - first)
     cdef Span units = share(s.H, part, parts, LANES)
-    return Share(group, sequences, units, share(s.P, part, parts, LANES), round_up(units.count, LANES))
+    cdef index width = s.H if units.count == s.H else round_up(units.count, LANES)
+    return Share(group, sequences, units, share(s.P, part, parts, LANES), width)
 
 
 cdef int launch_scan(Worker worker, Scan* s, index groups, index unit_parts) except -1:

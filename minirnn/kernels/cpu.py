@@ -84,6 +84,10 @@ def take_rows(x: Array, ids: Array) -> Array:
     return out
 
 
+def put_rows(out: Array, ids: Array, x: Array) -> None:
+    extension(x.dtype).put_rows(out, x, plain.contiguous(ids), threads_for(MOVE * x.size))
+
+
 def add_rows(x: Array, ids: Array, rows: int) -> Array:
     out = zeros((rows, x.shape[1]), x)
     extension(x.dtype).add_rows(out, _unit_stride(x), plain.contiguous(ids), threads_for(MOVE * x.size))
@@ -169,7 +173,7 @@ def split_scan(block: Block) -> tuple[int, int]:
 def scan_forward(block: Block, x: Array, before: State, after: State) -> None:
     """Fills block.y, block.kept and the state after the block."""
     m = None if block.weights.w_hr is None else empty((after[0].shape[-2], block.hidden_size), x)
-    extension(x.dtype).scan_forward(block, x, before, after, m, *split_scan(block))
+    extension(x.dtype).scan_forward(block, _unit_stride(x), before, after, m, *split_scan(block))
 
 
 def scan_backward(

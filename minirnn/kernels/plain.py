@@ -61,6 +61,10 @@ def take_rows(x: Array, ids: Array) -> Array:
     return out
 
 
+def put_rows(out: Array, ids: Array, x: Array) -> None:
+    out[ids] = x
+
+
 def add_rows(x: Array, ids: Array, rows: int) -> Array:
     """The gradient of take_rows: row i of the result is the sum of the rows of x whose id is i."""
     out = zeros((rows, x.shape[1]), x)

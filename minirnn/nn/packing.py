@@ -134,6 +134,12 @@ class Batch:
             return _full_order(self.T, self.B, self.batch_first, reverse)
         return Order.of(self.row_ids(sizes, reverse), self.rows)
 
+    def piece(self, sizes: Array, reverse: bool, start: int) -> slice | Array:
+        """Where the steps from `start` lie in the input: as a slice of time if they are in order, or else as rows."""
+        if self.lengths is None and not (self.batch_first or reverse):
+            return slice(start, start + len(sizes))
+        return np.asarray(self.row_ids(sizes, reverse, start))
+
     def mirror(self, sizes: Array) -> Order:
         """Of rows that are packed already: each sequence from its last step to its first. It is its own inverse."""
         if self.lengths is None:
@@ -141,6 +147,23 @@ class Batch:
         t, b = self.positions(sizes, reverse=True)
         ids = (sizes.cumsum() - sizes)[t] + b
         return Order(ids, ids)
+
+
+def read_rows(x: Tensor, piece: slice | Array) -> Tensor:
+    """Off the tape, as is `write_rows`."""
+    if isinstance(piece, slice):
+        return x[piece]
+    if not x.array.flags.c_contiguous:  # then to see it as a matrix would copy all of it
+        return x[np.unravel_index(piece, x.shape[:-1])]
+    return Tensor(kernels.basics(x.array).take_rows(as_matrix(x.array), piece))
+
+
+def write_rows(y: Tensor, piece: slice | Array, rows: Tensor) -> None:
+    """y is some columns of a contiguous tensor."""
+    if isinstance(piece, slice):
+        y[piece] = rows
+    else:
+        kernels.basics(y.array).put_rows(as_matrix(y.edit()), piece, rows.to(y.dtype).array)
 
 
 @functools.lru_cache(16)

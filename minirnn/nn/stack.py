@@ -4,8 +4,6 @@ import warnings
 from collections.abc import Sequence
 from typing import Any
 
-import numpy as np
-
 from minirnn.autograd.mode import is_grad_enabled
 from minirnn.autograd.shapes import cat
 from minirnn.autograd.tensor import Tensor
@@ -16,7 +14,7 @@ from minirnn.nn.cells.cell import State, Step, bare, check_input, checked_state
 from minirnn.nn.layers import check_probability, dropout
 from minirnn.nn.module import Module, check_sizes
 from minirnn.nn.observing import Call, Probe, is_watched
-from minirnn.nn.packing import AS_THEY_ARE, Batch
+from minirnn.nn.packing import AS_THEY_ARE, Batch, read_rows, write_rows
 from minirnn.nn.scan import unroll
 from minirnn.nn.utils.rnn import PackedSequence
 
@@ -131,13 +129,12 @@ class RecurrentStack(Module):
             x = dropout(x, self.dropout, self.training) if layer else x
             y = x if layer and D == 1 else x.new_zeros(*leading, D * P)  # one direction can overwrite its input
             for d, reverse in enumerate(self.directions):
-                k = layer * D + d
+                k, out = layer * D + d, y[..., d * P : d * P + P]
                 for start in range(0, batch.steps or 1, steps):
                     sizes = batch.sizes(start, start + steps)
-                    rows: Any = (slice(start, start + steps), ...)
-                    if batch.lengths is not None or self.batch_first or reverse:
-                        rows = np.unravel_index(batch.row_ids(sizes, reverse, start), leading)
-                    y[(*rows, slice(d * P, d * P + P))], *states[k] = self.scan(k, x[rows], states[k], sizes, None)
+                    piece = batch.piece(sizes, reverse, start)
+                    rows, *states[k] = self.scan(k, read_rows(x, piece), states[k], sizes, None)
+                    write_rows(out, piece, rows)
             x = y
         return x, states
 

@@ -47,6 +47,9 @@ def test_moving_rows(dtype, rng):
     ids = rng.integers(-1, 7, 23)
     for x in odd_layouts(rng.standard_normal((23, 19)).astype(dtype)):
         same(cpu.take_rows(x, ids), plain.take_rows(x, ids))
+        out, places = np.zeros((30, 25), dtype), rng.permutation(30)[:23]
+        cpu.put_rows(out[:, 2:21], places, x)
+        same(out, np.pad(plain.add_rows(x, places, 30), [(0, 0), (2, 4)]))
         close(cpu.add_rows(x, ids, 7), plain.add_rows(x, ids, 7))
         same(cpu.rectify(x, x[::-1]), plain.rectify(x, x[::-1]))
         same(cpu.dropout_mask(x, 2**62 + 5, 2**30, 1.5), plain.dropout_mask(x, 2**62 + 5, 2**30, 1.5))
@@ -155,6 +158,8 @@ def test_the_extension_refuses_arrays_that_do_not_fit():
         extension.matmul(square.copy().T, None, square, square, 1)
     with pytest.raises(IndexError, match="got 4"):
         cpu.take_rows(square, np.array([4]))
+    with pytest.raises(IndexError, match="got -1"):
+        cpu.put_rows(square.copy(), np.array([-1]), square[:1])
     with pytest.raises(MemoryError):
         extension.Memory(1 << 60)
 

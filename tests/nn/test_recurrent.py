@@ -190,6 +190,7 @@ def test_long_inference_in_pieces_gives_the_same(variant, options, lengths, monk
     monkeypatch.setattr(stack.RecurrentStack, "_piece_rows", lambda _: 7)
     with mr.no_grad():
         close([layer(x, state, lengths), x], [expected, before])
+        close(layer(x.transpose(0, 1).contiguous().transpose(0, 1), state, lengths), expected)
 
 
 @pytest.mark.parametrize("mode", MODES)
