@@ -1,4 +1,4 @@
-# exp, sigmoid and tanh on a vector, to within about two units in the last place. They saturate cleanly and keep NaN.
+# Activations on a vector, to within a few units in the last place. They saturate cleanly and keep NaN.
 
 cdef struct Exponential:
     vec power, even, odd  # e^x = power * (even + odd) / (even - odd), so sigmoid and tanh need one division in all
@@ -42,3 +42,12 @@ cdef inline vec tanh(vec x) noexcept nogil:
 
 cdef inline vec relu(vec x) noexcept nogil:
     return at_least(x, splat(0))
+
+
+cdef inline vec softplus(vec x) noexcept nogil:
+    """log(1 + e^x) = relu(x) + log(1 + e), with e = e^-|x|. That logarithm is 2 (s + s^3 / 3 + s^5 / 5 + ...)."""
+    cdef vec e = exp(at_most(x, -x)), s = e / (2 + e), series = splat(0)
+    cdef int n
+    for n in range(4 * sizeof(real) + 1, 0, -2):  # s <= 1/3, so each term gives over three bits
+        series = series * (s * s) + splat(1.0 / n)
+    return relu(x) + 2 * s * series

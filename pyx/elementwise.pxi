@@ -7,11 +7,11 @@ cdef extern from "simd.h" nogil:
 
 cdef enum Opcode:
     PRODUCT, ROW_SUM, ROW_MAX, ROW_MIN, POW, LOG, SIN, COS  # these are the interpreter's own
-    COPY, ADD, SUB, MUL, DIV, SIGMOID, TANH_OF, EXP, ABS, SIGN, SQRT, RELU_OF, RECTIFY, MAXIMUM, WHERE
+    COPY, ADD, SUB, MUL, DIV, SIGMOID, TANH_OF, SOFTPLUS, EXP, ABS, SIGN, SQRT, RELU_OF, RECTIFY, MAXIMUM, WHERE
     LT, LE, EQ, NE, ADD_ADD, SUB_ADD, MUL_ADD, ADD_MUL, SUB_MUL, MUL_MUL
 
 OPCODES = ("linear sum max min pow log sin cos "
-           "copy add sub mul div sigmoid tanh exp abs sign sqrt relu rectify maximum where lt le eq ne "
+           "copy add sub mul div sigmoid tanh softplus exp abs sign sqrt relu rectify maximum where lt le eq ne "
            "add_add sub_add mul_add add_mul sub_mul mul_mul").split()
 
 
@@ -29,6 +29,7 @@ cdef inline vec compute(index opcode, vec a, vec b, vec c) noexcept nogil:
     elif opcode == MUL_MUL: return (a * b) * c
     elif opcode == SIGMOID: return sigmoid(a)
     elif opcode == TANH_OF: return tanh(a)
+    elif opcode == SOFTPLUS: return softplus(a)
     elif opcode == EXP: return exp(a)
     elif opcode == ABS: return at_least(a, -a)
     elif opcode == SIGN: return if_nonzero(is_equal(a, a), is_less(splat(0), a) - is_less(a, splat(0)), a)

@@ -22,7 +22,7 @@ if TYPE_CHECKING:
     Binary = Callable[[Operand, Operand], Tensor]
 
 F = TypeVar("F", bound=Callable[..., Any])
-ON_KERNELS = {"add", "sub", "mul", "div", "tanh", "sigmoid"}
+ON_KERNELS = {"add", "sub", "mul", "div", "tanh", "sigmoid", "softplus"}
 
 
 def _op(name: str, forward: Callable[..., Any], rules: tuple[Rule, ...], on_arrays: bool) -> Op:

@@ -3,7 +3,7 @@
 from collections.abc import Callable
 from typing import Any, NamedTuple
 
-from minirnn.autograd.pointwise import abs, clamp, exp, log, maximum, relu, sigmoid, tanh, where
+from minirnn.autograd.pointwise import abs, clamp, exp, relu, sigmoid, softplus, tanh, where
 from minirnn.autograd.products import linear
 from minirnn.autograd.shapes import cat
 from minirnn.autograd.tensor import Tensor
@@ -20,7 +20,7 @@ FUNCTIONS: dict[str, Callable[..., Tensor]] = {  # by ONNX's names
     "leakyrelu": lambda x, alpha: where(x >= 0, x, alpha * x),
     "scaledtanh": lambda x, alpha, beta: alpha * tanh(beta * x),
     "silu": lambda x: x * sigmoid(x),
-    "softplus": lambda x: maximum(x, 0) + log(1 + exp(-abs(x))),  # log(1 + exp(x)), with no overflow
+    "softplus": softplus,
     "softsign": lambda x: x / (1 + abs(x)),
     "thresholdedrelu": lambda x, alpha: where(x >= alpha, x, 0),
 }

@@ -23,7 +23,7 @@ from minirnn.fuse.graph import Graph, Step, Traced, Unfusable, Weight
 from minirnn.kernels.interface import DType
 
 ARITHMETIC = {"add", "sub", "mul", "div", "pow", "maximum", "where", "rectify", "neg", "abs", "sign", "sqrt"}
-ARITHMETIC |= {"exp", "log", "sin", "cos", "tanh", "sigmoid", "relu"}
+ARITHMETIC |= {"exp", "log", "sin", "cos", "tanh", "sigmoid", "softplus", "relu"}
 LOGIC = {"lt", "le", "gt", "ge", "eq", "ne", "and", "or", "not", "isnan"}
 MIXES_ROWS = "mixes the rows of a batch, or gives them more than one dimension"
 

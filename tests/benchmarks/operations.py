@@ -13,6 +13,11 @@ def word_loss(f):
     return lambda x: f.nn.functional.nll_loss(f.log_softmax(x, 1), targets)
 
 
+def note_loss(f):
+    targets = (f.rand(*ROWS) < 0.1).float()
+    return lambda x: f.nn.functional.binary_cross_entropy_with_logits(x, targets)
+
+
 def attention(f):
     return lambda keys: f.bmm(f.softmax(f.bmm(keys[:, :1], keys.transpose(1, 2)), -1), keys)
 
@@ -24,6 +29,7 @@ CASES = {  # the function in framework f, and its input's shape
     "dropout": (lambda f: f.nn.Dropout(0.3), ROWS),
     "tanh": (lambda f: f.tanh, ROWS),
     "softmax": (lambda f: lambda x: f.softmax(x, -1), ROWS),
+    "binary cross-entropy": (note_loss, ROWS),
     "LayerNorm": (lambda f: f.nn.LayerNorm(128), ROWS),
     "depthwise Conv1d": (lambda f: f.nn.Conv1d(128, 128, 5, groups=128), (32, 128, 100)),
 }

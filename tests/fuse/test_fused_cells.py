@@ -111,6 +111,7 @@ STEPS = [
     lambda m, a, b: a @ m.a.weight - b @ m.a.weight.T,
     lambda m, a, b: F.linear(a, (m.a.weight * m.s).tanh(), m.v) * b,
     lambda m, a, b: m.gate("z", mr.sigmoid, a) * b,
+    lambda m, a, b: nn.functional.softplus(a) - b,
     lambda m, a, b: m.norm(a + b * m.v),
     lambda m, a, b: F.dropout(a, 0.3) + F.dropout(b, 0.5),
     lambda m, a, b: a.detach() * b + m.v.detach(),

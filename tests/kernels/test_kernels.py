@@ -95,7 +95,7 @@ def test_large_arithmetic_has_numpys_bits(name, shape, dtype, rng):
 
 
 @DTYPES
-@pytest.mark.parametrize("function", [mr.tanh, mr.sigmoid])
+@pytest.mark.parametrize("function", [mr.tanh, mr.sigmoid, nn.functional.softplus])
 def test_large_activations(function, dtype, rng):
     x = mr.tensor(np.append(9 * rng.standard_normal(40_001), [np.inf, -np.inf, np.nan, 1e3, -1e3]), dtype=dtype)
     with mr.reference():
