@@ -100,12 +100,12 @@ cdef Conv describe_conv(Matrix x, Matrix y, w, taps, index groups, bint backward
 
 def conv(y, x, w, bias, taps, index groups, bint backward, int threads):
     """Fills y. w is (outputs, inputs in a group, taps)."""
-    cdef Conv c = describe_conv(matrix(x, STRIDED), matrix(y, WRITE), w, taps, groups, backward)
+    cdef Conv c = describe_conv(matrix(x, READ), matrix(y, WRITE), w, taps, groups, backward)
     c.bias = matrix(bias, READ, 1, c.y.cols)
-    launch(conv_worker, &c, threads)
+    launch(depthwise_worker if groups == c.x.cols == c.y.cols else conv_worker, &c, threads)
 
 
 def conv_weights(dw, x, dy, taps, index groups):
     """Adds to dw, which is contiguous and of shape (threads, inputs in a group, taps, outputs)."""
-    cdef Conv c = describe_conv(matrix(x, STRIDED), matrix(dy, STRIDED), dw[0].transpose(2, 0, 1), taps, groups, False)
-    launch(conv_weights_worker, &c, len(dw))
+    cdef Conv c = describe_conv(matrix(x, READ), matrix(dy, READ), dw[0].transpose(2, 0, 1), taps, groups, False)
+    launch(depthwise_weights_worker if groups == c.x.cols == c.y.cols else conv_weights_worker, &c, len(dw))

@@ -103,7 +103,7 @@ class Convolution(Fused):
     def from_rows(self, drows: Array, x: Array, phases: list[int]) -> Array:
         if self.stride == 1 and x.size:
             return drows
-        dx = np.zeros_like(x)
+        dx = self.kernels.zeros(x.shape, x)
         for phase in phases if x.size else []:
             part = dx[phase :: self.stride]
             part[...], drows = drows[: len(part)], drows[len(part) :]

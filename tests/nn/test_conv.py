@@ -11,7 +11,7 @@ from minirnn.kernels import cpu
 from minirnn.nn import convolution
 
 
-@pytest.mark.parametrize("seed", range(80))
+@pytest.mark.parametrize("seed", range(100))
 def test_kernels_match_the_reference_for_random_options(seed, kernels, monkeypatch):
     rng = np.random.default_rng(seed)
 
@@ -21,6 +21,8 @@ def test_kernels_match_the_reference_for_random_options(seed, kernels, monkeypat
     K, stride, dilation, groups = pick(1, 2, 3, 7), pick(1, 1, 2, 3, 9), pick(1, 2, 5), pick(1, 1, 2, 3)
     padding, dtype = pick(0, 1, 12, "valid", "causal", "same" if stride == 1 else 2), pick(mr.float32, mr.float64)
     I, O = groups * pick(1, 3, 17, 100), groups * pick(1, 5, 33)
+    if seed % 5 == 0:  # depthwise
+        I = O = groups = pick(2, 8, 19)
     layer = nn.Conv1d(I, O, K, stride, padding, dilation, groups, pick(True, False), dtype=dtype)
     T = pick(1, 2, 11, 90) + (0 if padding in ("causal", "same") else (K - 1) * dilation)
     x = leaf(*pick((), (0,), (1,), (5,), (9,)), I, T, dtype=dtype)
