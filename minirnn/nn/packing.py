@@ -158,12 +158,12 @@ def read_rows(x: Tensor, piece: slice | Array) -> Tensor:
     return Tensor(kernels.basics(x.array).take_rows(as_matrix(x.array), piece))
 
 
-def write_rows(y: Tensor, piece: slice | Array, rows: Tensor) -> None:
-    """y is some columns of a contiguous tensor."""
+def write_rows(y: Tensor, piece: slice | Array, columns: slice, rows: Tensor) -> None:
+    """Into some columns of y, which is contiguous."""
     if isinstance(piece, slice):
-        y[piece] = rows
+        y[piece, ..., columns] = rows
     else:
-        kernels.basics(y.array).put_rows(as_matrix(y.edit()), piece, rows.to(y.dtype).array)
+        kernels.basics(y.array).put_rows(as_matrix(y.edit())[:, columns], piece, rows.to(y.dtype).array)
 
 
 @functools.lru_cache(16)

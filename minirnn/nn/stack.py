@@ -129,12 +129,12 @@ class RecurrentStack(Module):
             x = dropout(x, self.dropout, self.training) if layer else x
             y = x if layer and D == 1 else x.new_zeros(*leading, D * P)  # one direction can overwrite its input
             for d, reverse in enumerate(self.directions):
-                k, out = layer * D + d, y[..., d * P : d * P + P]
+                k = layer * D + d
                 for start in range(0, batch.steps or 1, steps):
                     sizes = batch.sizes(start, start + steps)
                     piece = batch.piece(sizes, reverse, start)
                     rows, *states[k] = self.scan(k, read_rows(x, piece), states[k], sizes, None)
-                    write_rows(out, piece, rows)
+                    write_rows(y, piece, slice(d * P, d * P + P), rows)
             x = y
         return x, states
 
