@@ -8,6 +8,7 @@ import tempfile
 from distutils.ccompiler import new_compiler  # which setuptools supplies
 from pathlib import Path
 
+import numpy
 from Cython.Build import cythonize
 from setuptools import Extension, setup
 from setuptools.command.build_ext import build_ext
@@ -39,8 +40,8 @@ def variant(instruction_set: str, dtype: str) -> Extension:
     source = Extension(f"minirnn.kernels.{name}", ["pyx/kernels.pyx"])
     (extension,) = cythonize(source, build_dir=f"build/{name}", quiet=True)
     # These are set afterwards, because cythonize remembers a source's settings from one call to the next.
-    extension.include_dirs = ["pyx"]
-    extension.define_macros = [(dtype.upper(), None)]
+    extension.include_dirs = ["pyx", numpy.get_include()]
+    extension.define_macros = [(dtype.upper(), None), ("NPY_NO_DEPRECATED_API", "NPY_2_0_API_VERSION")]
     extension.extra_compile_args = INSTRUCTION_SETS[instruction_set]
     return extension
 

@@ -5,38 +5,54 @@ cdef enum:
 
 
 def scan_backward(block, h_prev, dy, dstate, tuple leading, bint needs_dh0, bint totals, int groups, int unit_parts):
-    """Returns the fields of StepGradients. With several groups, each has its own row of db_ih, db_hh and dw_ch."""
+    """Returns the fields of StepGradients."""
+    cdef Scan s
+    steps = prepare_backward(&s, block, h_prev, dy, dstate, leading, needs_dh0, totals, groups)
+    launch_scan(backward_worker, &s, groups, unit_parts)
+    dxw, dhw, dh, dc, m, dh0, dc0, db_ih, db_hh, dw_ch = steps
+    return dxw, dhw, dh, dc, m, dh0, dc0, summed(db_ih), summed(db_hh), summed(dw_ch)
+
+
+cdef tuple prepare_backward(Scan* s, block, h_prev, dy, dstate, tuple leading, bint needs_dh0, bint totals, int groups):
+    """Describes the job, and returns the new arrays that it will write to."""
     kind, sizes, weights, _, y, saved = block
-    cdef Scan s = describe(kind, sizes, weights, leading[len(leading) - 1])
+    s[0] = describe(kind, sizes, weights, leading[len(leading) - 1])
     cdef index GH = s.w_hh.rows
     s.y, s.saved = matrix(y, READ, s.N, s.P), matrix(saved, READ, s.N, saved_count(s.cell) * s.H)
     s.h_prev, s.dy = matrix(h_prev, READ, s.N, s.P), matrix(dy, READ, s.N, s.P)
     s.needs_dh = needs_dh0
 
-    dh0, dc0 = new_state(&s, leading, dstate, y)
-    dxw = empty((s.N, GH), y)
-    dhw = empty((s.N, GH), y) if s.cell == GRU else dxw
-    dh = empty((s.N, s.P), y) if totals or s.w_hr.at else None
-    dc = empty((s.N, s.H), y) if totals and has_c(s.cell) else None
-    m = empty((s.N, s.H), y) if s.w_hr.at else None
+    dh0, dc0 = new_state(s, leading, dstate, y)
+    dxw = new_rows(s.N, GH, y)
+    dhw = new_rows(s.N, GH, y) if s.cell == GRU else dxw
+    dh = new_rows(s.N, s.P, y) if totals or s.w_hr.at else None
+    dc = new_rows(s.N, s.H, y) if totals and has_c(s.cell) else None
+    m = new_rows(s.N, s.H, y) if s.w_hr.at else None
     s.dxw, s.dhw, s.m = matrix(dxw, WRITE), matrix(dhw, WRITE), matrix(m, WRITE)
     s.dh_total, s.dc_total = matrix(dh, WRITE), matrix(dc, WRITE)
     db_ih = new_sums(&s.db_ih, s.b_ih, groups, y)
     db_hh = new_sums(&s.db_hh, s.b_hh, groups, y)
     dw_ch = new_sums(&s.dw_ch, s.w_ch, groups, y)
-
-    launch_scan(backward_worker, &s, groups, unit_parts)
     return dxw, dhw, dh, dc, m, dh0, dc0, db_ih, db_hh, dw_ch
 
 
 cdef new_sums(Matrix* sums, Matrix vector, index groups, like):
-    """Zeros for a vector's gradient, or None if the layer has no such vector."""
+    """Zeros for a vector's gradient, with a row for each group. None if the layer has no such vector."""
     array = None
     if vector.at:
-        array = empty([vector.cols] if groups == 1 else [groups, vector.cols], like)
+        array = empty((vector.cols,), like) if groups == 1 else new_rows(groups, vector.cols, like)
     sums[0] = matrix(array, WRITE, groups)
     start_from(sums[0], absent())
     return array
+
+
+cdef summed(ndarray sums):
+    """The groups' rows, added up."""
+    if sums is None or sums.ndim == 1:
+        return sums
+    total = new_array(1, sums.shape + 1, sums)
+    launch_sum(as_rows(total), as_rows(sums))
+    return total
 
 
 cdef void backward_worker(void* job, Thread* me) noexcept nogil:

@@ -1,4 +1,4 @@
-# Arithmetic on each element of matrices: for large tensors, and for the instructions of interpreter.pxi.
+# Arithmetic on each element of matrices: for tensors, and for the instructions of interpreter.pxi.
 
 cdef extern from "simd.h" nogil:
     vec is_less(vec a, vec b)
@@ -109,6 +109,7 @@ cdef void each_element(index opcode, Matrix out, Matrix a, Matrix b, Matrix c) n
 cdef struct Elementwise:
     index opcode
     Matrix out, a, b, c
+    index count, next_a, next_b  # for a batch: how many matrices, and how far apart a's are, and b's
 
 
 cdef inline Matrix my_part(Matrix m, Thread* me) noexcept nogil:
@@ -119,53 +120,33 @@ cdef inline Matrix my_part(Matrix m, Thread* me) noexcept nogil:
 
 cdef void elementwise_worker(void* job, Thread* me) noexcept nogil:
     cdef Elementwise* e = <Elementwise*>job
-    set_float_mode(float_mode() & ~FLUSH_TO_ZERO)  # as in NumPy, which has the small tensors
-    each_element(e.opcode, my_part(e.out, me), my_part(e.a, me), my_part(e.b, me), my_part(e.c, me))
+    set_float_mode(float_mode() & ~FLUSH_TO_ZERO)  # as in NumPy, which has the rarer layouts
+    if e.count == 1:
+        each_element(e.opcode, my_part(e.out, me), my_part(e.a, me), my_part(e.b, me), my_part(e.c, me))
+    else:
+        each_matrix(e, share(e.count, me.number, me.count, 1))
 
 
-def elementwise(name, out, a, b, int threads):
+cdef void each_matrix(Elementwise* e, Span batch) noexcept nogil:
+    cdef index i
+    cdef Matrix out
+    for i in range(batch.first, batch.first + batch.count):
+        out = rows_of(e.out, i * e.out.rows, e.out.rows)
+        each_element(e.opcode, out, moved(e.a, i * e.next_a), moved(e.b, i * e.next_b), e.c)
+
+
+cdef int launch_elementwise(Elementwise* e) except -1:
+    cdef index size = e.count * e.out.rows * e.out.cols
+    if size >= 1 << 14:
+        return launch(elementwise_worker, e, threads_for(MOVE * size))
+    each_matrix(e, Span(0, e.count))  # quicker than letting go of the GIL
+    return 0
+
+
+def elementwise(name, out, a, b):
     """out = name(a, b), for matrices of one shape. Along a row, an operand's stride is one number or none."""
     cdef Elementwise e
-    e.opcode, e.out = OPCODE_OF[name], matrix(out, WRITE)
+    e.opcode, e.out, e.count = OPCODE_OF[name], matrix(out, WRITE), 1
     e.a, e.b = matrix(a, STRIDED, e.out.rows, e.out.cols), matrix(b, STRIDED, e.out.rows, e.out.cols)
-    e.c = e.a
-    launch(elementwise_worker, &e, threads)
-
-
-def add_scaled(x, other, real scale, int threads):
-    """x += scale * other, in place. Returns False, having done nothing, if they cannot be seen as matrices."""
-    cdef Elementwise e = Elementwise(MUL_ADD, readable(x), readable(other), absent(), absent())
-    if not (e.out.at and e.a.at and e.out.across) or x.shape != other.shape:
-        return False
-    e.out = e.c = matrix(x, WRITE)
-    e.b = Matrix(&scale, e.a.rows, e.a.cols, 0, 0)
-    launch(elementwise_worker, &e, threads)
-    return True
-
-
-cdef Matrix readable(array) except *:
-    """Absent unless the loop can read it."""
-    cdef Py_buffer view
-    PyObject_GetBuffer(array, &view, PyBUF_STRIDES | PyBUF_FORMAT)
-    cdef Matrix m = as_rows(&view)
-    PyBuffer_Release(&view)
-    return m if m.rows * m.cols > 0 and m.across in (0, 1) else absent()
-
-
-def on_one_shape(name, a, b, int threads):
-    """name(a, b) as a new array, for two arrays of one shape. None if they cannot be seen as matrices."""
-    cdef Elementwise e
-    shape = a.shape
-    if b is not a and b.shape != shape:
-        return None
-    e.a = readable(a)
-    e.b = e.a if b is a else readable(b)
-    if not (e.a.at and e.b.at):
-        return None
-    out = empty(shape, a)
-    e.opcode, e.out, e.c = OPCODE_OF[name], matrix(out, WRITE), e.a
-    if e.a.rows * e.a.cols < 4096:  # quicker than letting go of the GIL
-        each_element(e.opcode, e.out, e.a, e.b, e.a)
-    else:
-        launch(elementwise_worker, &e, threads)
-    return out
+    e.c, e.next_a, e.next_b = e.a, 0, 0
+    launch_elementwise(&e)

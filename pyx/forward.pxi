@@ -7,23 +7,29 @@ cdef enum:
 
 def scan_forward(kind, sizes, weights, x, state, tuple leading, bint saves, int groups, int unit_parts):
     """Returns y, h and c, and then hs and saved, which are None unless it `saves`."""
-    cdef Scan s = describe(kind, sizes, weights, leading[len(leading) - 1])
-    h, c = new_state(&s, leading, state, x)
-    y_shape = x.shape[: x.ndim - 1] + (s.P,)
-    hs = saved = None
-    if saves:
-        hs = empty((s.B + s.N, s.P), x)
-        copy(matrix(hs, WRITE), s.h)
-        y = hs[s.B:].reshape(y_shape)
-        if saved_count(s.cell):
-            saved = empty((s.N, saved_count(s.cell) * s.H), x)
-    else:
-        y = empty(y_shape, x)
-    m = empty((s.B, s.H), x) if s.w_hr.at else None
-    s.x, s.y = matrix(x, READ, s.N, s.w_ih.cols), matrix(y, WRITE, s.N, s.P)
-    s.saved, s.m = matrix(saved, WRITE), matrix(m, WRITE)
+    cdef Scan s
+    y, h, c, hs, saved, _ = prepare_forward(&s, kind, sizes, weights, x, state, leading, saves)
     launch_scan(forward_worker, &s, groups, unit_parts)
     return y, h, c, hs, saved
+
+
+cdef tuple prepare_forward(Scan* s, kind, sizes, weights, ndarray x, state, tuple leading, bint saves):
+    """Describes the job, and returns the new arrays that it will write to."""
+    s[0] = describe(kind, sizes, weights, leading[len(leading) - 1])
+    s.x = matrix(x, READ, s.N, s.w_ih.cols)
+    h, c = new_state(s, leading, state, x)
+    hs = saved = None
+    if saves:
+        hs = new_rows(s.B + s.N, s.P, x)
+        copy(matrix(hs, WRITE), s.h)
+        y = last_rows(hs, x)
+        if saved_count(s.cell):
+            saved = new_rows(s.N, saved_count(s.cell) * s.H, x)
+    else:
+        y = new_with_width(x, s.P)
+    m = new_rows(s.B, s.H, x) if s.w_hr.at else None
+    s.y, s.saved, s.m = matrix(y, WRITE, s.N, s.P), matrix(saved, WRITE), matrix(m, WRITE)
+    return y, h, c, hs, saved, m
 
 
 cdef void forward_worker(void* job, Thread* me) noexcept nogil:

@@ -5,8 +5,12 @@ Notation: T steps, B sequences, I inputs, H hidden units, G gates; a leading d i
 Each kernel is a `def` that describes a job, and a `nogil` worker that does one thread's share of it.
 `for j from 0 <= j < n by LANES` is range(0, n, LANES), which Cython compiles only for a literal step.
 """
+cimport numpy as cnp
 from libc.stdint cimport int64_t
-from libc.string cimport memset
+from libc.string cimport memcpy, memset
+from numpy cimport ndarray
+
+cnp.import_array()
 
 ctypedef int64_t index
 
@@ -24,6 +28,7 @@ cdef extern from "simd.h" nogil:
     vec load(const real* p, index n)
     void store(real* p, vec v, index n)
     vec gather(const real* p, index stride, index n)
+    void transpose_square(vec* v)
     vec keep_first(vec v, index n, vec rest)
     vec unless_nonpositive(vec test, vec v)
     vec at_least(vec x, vec low)
@@ -52,8 +57,15 @@ include "backward.pxi"
 include "conv.pxi"
 include "depthwise.pxi"
 include "rows.pxi"
+include "sums.pxi"
 include "elementwise.pxi"
+include "broadcasting.pxi"
 include "softmax.pxi"
 include "layer_norm.pxi"
 include "training.pxi"
 include "interpreter.pxi"
+
+# Whole operations in one call, where Python would cost more than the arithmetic
+include "shortcuts.pxi"
+include "packing.pxi"
+include "stack.pxi"

@@ -38,6 +38,11 @@ cdef void pack(Strips out, Matrix b) noexcept nogil:
     cdef index k0, k, j, n, run = 16 if b.across == 1 else b.rows + 1  # either way, read along b's cache lines
     cdef real* strip
     cdef real* source
+    if b.across != 1 and b.down == 1 and b.rows >= 4 and b.cols >= 4:  # such as a weight's transpose
+        for j from 0 <= j < b.cols by LANES:
+            n = min(<index>LANES, b.cols - j)
+            copy_strip(dense(strips_from(out, 0, j).at, b.rows, LANES), cols_of(b, j, n), LANES)
+        return
     for k0 from 0 <= k0 < b.rows by run:
         for j from 0 <= j < b.cols by LANES:
             strip, n = strips_from(out, 0, j).at, b.cols - j

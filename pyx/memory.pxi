@@ -3,7 +3,6 @@
 # malloc hands large blocks back to the system, and every fresh page then costs a fault: at teaching sizes that is
 # as much as the arithmetic. A training loop asks for the same sizes again and again, so recent blocks are kept.
 
-from cpython.buffer cimport PyBuffer_FillInfo
 from cpython.pythread cimport (
     WAIT_LOCK, PyThread_acquire_lock, PyThread_allocate_lock, PyThread_release_lock, PyThread_type_lock,
 )
@@ -77,16 +76,13 @@ cdef void release(Block block) noexcept nogil:
 
 
 cdef class Memory:
-    """A buffer for a NumPy array, which goes back to the pool with the array's last view."""
+    """Memory for a NumPy array, which goes back to the pool with the array's last view."""
     cdef Block block
 
     def __cinit__(self, index size):
         self.block = allocate(size)
         if self.block.start == NULL:
             raise MemoryError(f"Could not allocate {size:,} bytes.")
-
-    def __getbuffer__(self, Py_buffer* view, int flags):
-        PyBuffer_FillInfo(view, self, aligned(self.block), self.block.size, 0, flags)
 
     def __dealloc__(self):
         release(self.block)

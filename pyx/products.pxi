@@ -1,5 +1,9 @@
 # `@` on whole matrices and on batches of them: cut into blocks for matmul.pxi, and shared among the threads.
 
+cdef enum:
+    SMALL_OPERAND = 8192  # elements: it stays in or near the L1 cache, and so is read as it lies
+
+
 cdef void product(Thread* me, Matrix c, Matrix start, Matrix a, Matrix b) noexcept nogil:
     """c = start + a @ b on this thread, for operands with any strides, in blocks that fit the caches."""
     cdef index i, j, k, m, n, depth
@@ -7,7 +11,8 @@ cdef void product(Thread* me, Matrix c, Matrix start, Matrix a, Matrix b) noexce
     if b.down == 1 and a.across == 1 and not worth_packing(c.rows, a.cols, c.cols):
         dot_products(c, start, a, transposed(b))
         return
-    if c.rows <= FEW_ROWS and b.across == 1 and b.cols % LANES == 0:
+    cdef bint is_small = b.rows * b.down <= SMALL_OPERAND and a.rows * a.cols <= SMALL_OPERAND
+    if (c.rows <= FEW_ROWS or is_small) and b.across == 1 and b.cols % LANES == 0:
         multiply(c, start, a, Strips(b.at, b.down, LANES))
         return
     cdef Strips b_kj = new_strips(me, min(a.cols, DEPTH), min(c.cols, BLOCK_COLS))
@@ -24,7 +29,7 @@ cdef void product(Thread* me, Matrix c, Matrix start, Matrix a, Matrix b) noexce
                     return
                 m = min(c.rows - i, BLOCK_ROWS)
                 a_ik, c_ij = cols_of(rows_of(a, i, m), k, depth), cols_of(rows_of(c, i, m), j, n)
-                if a.across != 1:  # each k of a transposed operand is on a far cache line: bring them together
+                if a.across * depth > SMALL_OPERAND:  # each k of a transposed operand is on a far cache line: bring them together
                     copy(a_copy, transposed(a_ik))
                     a_ik = transposed(part_of(a_copy, Span(0, depth), Span(0, m)))
                 multiply(c_ij, cols_of(rows_of(start, i, m), j, n) if k == 0 else c_ij, a_ik, b_kj)
@@ -47,14 +52,38 @@ cdef void matmul_worker(void* job, Thread* me) noexcept nogil:
     product(me, m.c, m.start, m.a, m.b)
 
 
-def matmul(c, start, a, b, int threads):
+cdef inline index product_work(Matrix a, Matrix b) noexcept:
+    """In multiply-adds. To pack b costs about as much as 8 rows do."""
+    return (a.rows + 8) * b.rows * b.cols
+
+
+cdef int launch_product(Matrix c, Matrix start, Matrix a, Matrix b, int threads) except -1:
+    """c = start + a @ b. If c is narrow, its vectors would be mostly idle, so the product is taken another way."""
+    cdef Matmul m = Matmul(c, start, a, b, 0, 0, 0)
+    if not (0 < c.cols <= 4 and a.cols >= 64 and a.rows >= 64):
+        return launch(matmul_worker, &m, threads)
+
+    cdef Memory memory = Memory(c.cols * max(a.rows, a.cols) * sizeof(real))
+    if a.down != 1:  # with contiguous columns in b, `product` takes dot products
+        m.b = transposed(dense(<real*>aligned(memory.block), b.cols, b.rows))
+        copy(transposed(m.b), transposed(b))
+        return launch(matmul_worker, &m, threads)
+
+    m = Matmul(dense(<real*>aligned(memory.block), c.cols, c.rows), absent(), transposed(b), transposed(a), 0, 0, 0)
+    launch(matmul_worker, &m, threads)  # c.T = b.T @ a.T
+    cdef index i, j
+    for i in range(c.rows):
+        for j in range(c.cols):
+            row(c, i)[j] = row(m.c, j)[i] + (row(start, i)[j] if start.at else 0)
+    return 0
+
+
+def matmul(c, start, a, b):
     """c = start + a @ b. The start is None, or a bias of shape (N,), or c itself."""
-    cdef Matmul m
-    m.c = matrix(c, WRITE)
-    m.start = matrix(start, READ, m.c.rows, m.c.cols)
-    m.a = matrix(a, STRIDED, m.c.rows)
-    m.b = matrix(b, STRIDED, m.a.cols, m.c.cols)
-    launch(matmul_worker, &m, threads)
+    cdef Matrix out = matrix(c, WRITE)
+    cdef Matrix left = matrix(a, STRIDED, out.rows)
+    cdef Matrix right = matrix(b, STRIDED, left.cols, out.cols)
+    launch_product(out, matrix(start, READ, out.rows, out.cols), left, right, threads_for(product_work(left, right)))
 
 
 cdef void batch_worker(void* job, Thread* me) noexcept nogil:

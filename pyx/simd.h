@@ -87,6 +87,32 @@ INLINE void store(real *p, vec v, int64_t n) {
 #endif
 }
 
+/* Half of a's lanes and half of b's, taken in turn: the first halves, or the second. */
+INLINE vec zip_halves(vec a, vec b, int half) {
+#ifdef __clang__
+    vec v;
+    for (int i = 0; i < LANES; i++) v[i] = (i % 2 ? b : a)[half * LANES / 2 + i / 2];
+    return v;
+#else /* GCC does not see the shuffle in that loop */
+    mask from = {0};
+#pragma GCC unroll 16
+    for (int i = 0; i < LANES; i++) from[i] = i % 2 * LANES + half * LANES / 2 + i / 2;
+    return __builtin_shuffle(a, b, from);
+#endif
+}
+
+/* Transposes LANES vectors. Each round zips the first half of them with the second. */
+INLINE void transpose_square(vec *v) {
+#pragma GCC unroll 4
+    for (int round = 1; round < LANES; round *= 2) {
+        vec zipped[LANES];
+#pragma GCC unroll 16
+        for (int i = 0; i < LANES; i++) zipped[i] = zip_halves(v[i / 2], v[i / 2 + LANES / 2], i % 2);
+#pragma GCC unroll 16
+        for (int i = 0; i < LANES; i++) v[i] = zipped[i];
+    }
+}
+
 /* The first min(n, LANES) elements of a column, and then zeros. */
 INLINE vec gather(const real *p, int64_t stride, int64_t n) {
     vec v = {0};

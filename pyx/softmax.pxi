@@ -49,25 +49,6 @@ cdef void softmax_worker(void* job, Thread* me) noexcept nogil:
             row(s.out, i)[j] = (row(s.logits, i)[j] - top) - log_total
 
 
-def softmax(out, logits, bint logarithm, int threads):
-    """Fills out with each row's softmax, or its logarithm."""
-    cdef Matrix z = matrix(logits, READ)
-    cdef Softmax s = Softmax(matrix(out, WRITE, z.rows, z.cols), z, logarithm)
-    launch(softmax_worker, &s, threads)
-
-
-cdef inline real row_total(const real* a, const real* b, index C) noexcept nogil:
-    """The sum of a * b, or of a if b is NULL."""
-    cdef vec v = splat(0)
-    cdef double total = 0
-    cdef index j
-    for j from 0 <= j < C by LANES:
-        v += load(a + j, C - j) * load(b + j, C - j) if b else load(a + j, C - j)
-        if j % (16 * LANES) == 15 * LANES:
-            total, v = total + lane_sum(v), splat(0)
-    return total + lane_sum(v)
-
-
 cdef struct SoftmaxBackward:
     Matrix dlogits, grad, out
     bint logarithm
@@ -83,14 +64,6 @@ cdef void softmax_backward_worker(void* job, Thread* me) noexcept nogil:
         for j from 0 <= j < C by LANES:
             grad, out = load(row(s.grad, i) + j, C - j), load(row(s.out, i) + j, C - j)
             store(row(s.dlogits, i) + j, grad - exp(out) * total if s.logarithm else out * (grad - total), C - j)
-
-
-def softmax_backward(dlogits, grad, out, bint logarithm, int threads):
-    """Fills dlogits, from what `softmax` gave and from its gradient."""
-    cdef Matrix p = matrix(out, READ)
-    cdef SoftmaxBackward s = SoftmaxBackward(matrix(dlogits, WRITE, p.rows, p.cols), matrix(grad, READ, p.rows, p.cols),
-                                             p, logarithm)
-    launch(softmax_backward_worker, &s, threads)
 
 
 def negative_at(log_p, targets):

@@ -51,7 +51,20 @@ cdef struct Thread:
 
 include "helpers.pxi"
 
+cdef enum:
+    MOVE = 8  # what it costs to move a number, as in kernels/splitting.py
+
 cdef bint on_openmp = HAS_OPENMP
+cdef object cpu = None  # kernels/cpu.py, which chooses the threads for those kernels that are called from elsewhere
+
+
+def connect(module):
+    global cpu
+    cpu = module
+
+
+cdef int threads_for(index work) except -1:
+    return cpu.threads_for(work)
 
 
 cdef int launch(Worker worker, void* job, int shares, bint meets=False) except -1:

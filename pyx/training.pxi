@@ -1,4 +1,4 @@
-# The rest of a training step: dropout, the gradient's norm, Adam.
+# The rest of a training step: dropout and Adam.
 
 cdef struct Dropout:
     Matrix mask
@@ -22,23 +22,6 @@ def dropout_mask(mask, uint64_t seed, uint64_t threshold, double scale, int thre
     """Fills a flat array as plain.dropout_mask does."""
     cdef Dropout d = Dropout(matrix(mask, WRITE, 1), seed, threshold, scale)
     launch(dropout_worker, &d, threads)
-
-
-def sum_of_squares(array):
-    """In double precision, so that an exploding float32 gradient still has a finite norm."""
-    cdef Matrix x = matrix(array, READ, 1)
-    cdef double totals[16]
-    cdef index i, j, whole = x.cols // 16 * 16
-    with nogil:
-        memset(totals, 0, sizeof(totals))
-        for i in range(0, whole, 16):
-            for j in range(16):
-                totals[j] += <double>x.at[i + j] * x.at[i + j]
-        for i in range(whole, x.cols):
-            totals[0] += <double>x.at[i] * x.at[i]
-        for j in range(1, 16):
-            totals[0] += totals[j]
-    return totals[0]
 
 
 cdef struct Adam:

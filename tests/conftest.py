@@ -9,7 +9,7 @@ import numpy as np
 import pytest
 
 import minirnn as mr
-from minirnn.kernels import native
+from minirnn.kernels import cpu, native
 
 matplotlib.use("Agg")
 ON_EVERY_DEVICE = {"autograd", "compat", "nn", "optim", "trace"}
@@ -68,24 +68,27 @@ def seeds(pytestconfig):
     return lambda count: range(count * pytestconfig.getoption("seeds"))
 
 
-def _on(name, monkeypatch):
+def _on(name):
     if name == "reference":
         with mr.reference():
             yield name
         return
-    monkeypatch.setattr(native, "instruction_set", name)
+    before, native.instruction_set = native.instruction_set, name
     native.extension.cache_clear()
+    cpu.connect()
     yield name
+    native.instruction_set = before
     native.extension.cache_clear()
+    cpu.connect()
 
 
 @pytest.fixture(params=native.instruction_sets())
-def kernels(request, monkeypatch):
+def kernels(request):
     """Runs the test on every build of the kernels that this machine can."""
-    yield from _on(request.param, monkeypatch)
+    yield from _on(request.param)
 
 
 @pytest.fixture(params=["reference", *native.instruction_sets()])
-def path(request, monkeypatch):
+def path(request):
     """The same, and on the reference path too."""
-    yield from _on(request.param, monkeypatch)
+    yield from _on(request.param)

@@ -5,16 +5,16 @@ import math
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from contextvars import ContextVar
-from typing import Any
+from typing import Any, TypeVar, cast
 
 import numpy as np
 from numpy import ndarray
 
 from minirnn.kernels import cpu, devices, native, plain
 from minirnn.kernels.interface import Array, Basics, DType, Kernels, Shape
-from minirnn.kernels.quiet import QUIET
 
-LARGE = 1 << 15  # elements: from here on, the CPU's kernels add and multiply faster than NumPy does
+LARGE = 1 << 15  # elements: from here on, the CPU's kernels multiply faster than NumPy does
+Function = TypeVar("Function", bound=Callable[..., Any])
 
 _on_reference = ContextVar("on_reference", default=False)
 
@@ -43,48 +43,20 @@ def basics(x: Array) -> Basics:
     return compiled(x) or plain
 
 
-def unary(name: str, function: Callable[[Array], Array], least: int) -> Callable[[Array], Array]:
-    """A NumPy function, with no warnings. The CPU's kernels know it by this name, and take it from `least` elements."""
-
-    def call(x: Array) -> Array:
-        if x.size >= least and compiled(x) is cpu and (out := cpu.elementwise(name, x, x)) is not None:
-            return out
-        return QUIET.copy().run(function, x)
-
-    return call
+def on_cpu(name: str, definition: Function) -> Function:
+    """`definition`, but quicker: where it can, the kernel of this name in pyx/shortcuts.pxi runs in its place."""
+    if not native.instruction_set:
+        return definition
+    return cast(Function, native.extension(cpu.FLOAT32).Shortcut(name, definition, cpu.shortcuts, _on_reference))
 
 
-def binary(name: str, function: Callable[[Any, Any], Array]) -> Callable[[Any, Any], Array]:
-    """The same for two operands, of which one may be a number."""
-
-    def call(a: Any, b: Any) -> Array:
-        if (type(a) is ndarray and a.size >= LARGE) or (type(b) is ndarray and b.size >= LARGE):
-            dtype = np.result_type(a, b)
-            x, y = (QUIET.copy().run(np.asarray, operand, dtype) for operand in (a, b))
-            if compiled(x) is cpu and (out := cpu.elementwise(name, x, y)) is not None:
-                return out
-        return QUIET.copy().run(function, a, b)
-
-    return call
-
-
-def on_cpu(kernel: Callable[..., Array | None], rule: Callable[..., Any]) -> Callable[..., Any]:
-    """A rule that a CPU kernel does in one pass. The kernel takes the rule's arguments, and may decline with None."""
-
-    def call(*arguments: Any) -> Any:
-        grad = arguments[0]
-        if type(grad) is ndarray and compiled(grad) is cpu and (part := kernel(*arguments)) is not None:
-            return part
-        return rule(*arguments)
-
-    return call
-
-
-def add_to(x: Array, other: Array, scale: float = 1) -> None:
+def _add_to(x: Array, other: Array, scale: float = 1) -> object:
     """x += scale * other, in place, for two arrays that do not overlap."""
-    if x.size >= 1024 and compiled(x) is cpu and cpu.add_scaled(x, other, scale):
-        return
     x += other if scale == 1 else scale * other
+    return x
+
+
+add_to = on_cpu("add_to", _add_to)
 
 
 def scale(x: Array, factor: float) -> None:

@@ -1,6 +1,7 @@
 """The kernels on the CPU: allocates the results, picks the threads, and calls the extension built from pyx/."""
 
 import math
+import sys
 from collections.abc import Callable, Sequence
 from typing import Any, TypeVar
 
@@ -10,10 +11,10 @@ from minirnn.kernels import plain
 from minirnn.kernels.interface import Array, Block, CellKind, Scanned, Shape, State, StepGradients, Weights
 from minirnn.kernels.native import extension, get_num_threads, instruction_set
 from minirnn.kernels.quiet import QUIET
-from minirnn.kernels.splitting import MOVE, UNIT, WAKE, Scan, cheapest
+from minirnn.kernels.splitting import ALONE, MOVE, UNIT, WAKE, Split, cheapest
 
 FLOAT32 = np.dtype("float32")  # for the kernels that are the same in either type
-RUN = 256  # the most float32 terms that are added one after another: the error grows with their number
+RUN = 256  # the most float32 terms that are added one after another, as in pyx/sums.pxi
 SHARED = 1 << 16  # elements: from here on, it pays to fill or copy on all the threads
 MaybeArray = TypeVar("MaybeArray", Array, Array | None)
 
@@ -23,7 +24,18 @@ def threads_for(work: int) -> int:
     return 1 if work < 2 * WAKE else min(get_num_threads(), 1 + math.isqrt(work // (2 * WAKE)))
 
 
-empty: Callable[[Shape, Array], Array] = extension(FLOAT32).empty if instruction_set else plain.empty
+def connect() -> None:
+    """Finds the extensions' shortcuts, and lets them ask this module how many threads to use."""
+    for dtype in FLOAT32, np.dtype("float64"):
+        extension(dtype).connect(sys.modules[__name__])
+        shortcuts[dtype.num] = extension(dtype).SHORTCUTS
+
+
+shortcuts: dict[int, dict[str, Callable[..., Any]]] = {}  # by NumPy's number for the float type, and then by name
+empty: Callable[[Shape, Array], Array] = plain.empty
+if instruction_set:
+    connect()
+    empty = extension(FLOAT32).empty
 
 
 def zeros(shape: Shape, like: Array) -> Array:
@@ -39,7 +51,7 @@ def with_number(name: str, x: Array, number: float) -> None:
     """x = name(number, x), in place, for a contiguous x and an operation of pyx/elementwise.pxi."""
     row = x.reshape(1, -1)
     spread = np.ndarray(row.shape, x.dtype, np.array(number, x.dtype), strides=(0, 0))
-    extension(x.dtype).elementwise(name, row, spread, row, threads_for(MOVE * x.size))
+    extension(x.dtype).elementwise(name, row, spread, row)
 
 
 def _unit_stride(x: MaybeArray) -> MaybeArray:
@@ -67,7 +79,7 @@ def copy(x: Array, out: Array | None = None) -> Array:
         order = np.arange(T * B, dtype=np.int64).reshape(T, B).T.ravel()
         extension(x.dtype).take_rows(out.reshape(B * T, H), source, order, threads_for(MOVE * x.size))
     elif is_large and x.ndim == 2 and x.strides[1] == out.strides[1] == x.itemsize:
-        extension(x.dtype).elementwise("copy", out, x, x, threads_for(MOVE * x.size))
+        extension(x.dtype).elementwise("copy", out, x, x)
     else:
         out[...] = x
     return out
@@ -87,24 +99,17 @@ def concatenate(arrays: Sequence[Array], axis: int, shape: Shape) -> Array:
     return out
 
 
-def add_scaled(x: Array, other: Array, scale: float) -> bool:
-    """x += scale * other. False, with nothing done, unless the two have one shape and type and even rows."""
-    return bool(extension(x.dtype).add_scaled(x, other, scale, threads_for(MOVE * x.size)))
-
-
 def sum_of_squares(x: Array) -> Array:
-    return QUIET.copy().run(np.array, extension(x.dtype).sum_of_squares(x.ravel(order="K")), x.dtype)
+    return QUIET.copy().run(np.array, _sum_of_squares(x), x.dtype)
+
+
+def _sum_of_squares(x: Array) -> float:
+    return float(extension(x.dtype).sum_of_squares(x.ravel(order="K"), threads_for(MOVE * x.size)))
 
 
 def matmul(a: Array, b: Array, start: Array | None = None, out: Array | None = None) -> Array:
-    (M, K), N = a.shape, b.shape[1]
-    out = empty((M, N), a) if out is None else out
-    if N <= 4 and K >= 64 and M >= 64 and a.strides[0] == a.itemsize:  # the transposed product fills its vectors
-        out[...] = matmul(b.T, a.T).T if start is None else start + matmul(b.T, a.T).T
-        return out
-    if N <= 4 and K >= 64 and M >= 64:  # the kernel then takes dot products, which fill their vectors too
-        b = np.asfortranarray(b)
-    extension(a.dtype).matmul(out, _unit_stride(start), a, b, threads_for((M + 8) * K * N))
+    out = empty((len(a), b.shape[1]), a) if out is None else out
+    extension(a.dtype).matmul(out, start if start is None else _unit_stride(start), a, b)
     return out
 
 
@@ -124,9 +129,9 @@ def batch_matmul(a: Array, b: Array) -> Array:
 
 
 def sum_rows(x: Array) -> Array:
-    """As a product, which has all the threads."""
-    total: Array = matmul(np.ones((1, len(x)), x.dtype), x)[0]
-    return total
+    out = empty(x.shape[1:], x)
+    extension(x.dtype).sum_rows(out, _unit_stride(x))
+    return out
 
 
 def total(x: Array, axes: Shape, keepdims: bool) -> Array:
@@ -137,23 +142,13 @@ def total(x: Array, axes: Shape, keepdims: bool) -> Array:
         terms *= x.shape[axis]
     in_order = x.flags.c_contiguous and len(axes) > 0
     is_leading = in_order and max(axes) == len(axes) - 1 < x.ndim - 1
-    if is_leading and x.size >= 4096:
+    if is_leading and x.size > 0:
         rest = x.shape[len(axes) :]
-        return _sum_in_runs(x.reshape(terms, -1)).reshape((1,) * len(axes) + rest if keepdims else rest)
+        return sum_rows(x.reshape(terms, -1)).reshape((1,) * len(axes) + rest if keepdims else rest)
     is_trailing = in_order and min(axes) == x.ndim - len(axes)  # along memory, NumPy adds in a tree
     if terms <= RUN or is_trailing:
         return QUIET.copy().run(add_up, x, axes, None, None, keepdims)
     return plain.total(x, axes, keepdims)
-
-
-def _sum_in_runs(x: Array) -> Array:
-    """Of a matrix's rows, in runs of at most RUN. The runs' sums are then added in float64."""
-    if len(x) <= RUN:
-        return sum_rows(x)
-    whole = len(x) - len(x) % RUN
-    runs = sum_rows(x[:whole].reshape(RUN, -1)).reshape(-1, x.shape[1])
-    rest = sum_rows(x[whole:])[None]
-    return plain.total(np.concatenate([runs, rest]), (0,), False)
 
 
 def take_rows(x: Array, ids: Array) -> Array:
@@ -172,54 +167,12 @@ def add_rows(x: Array, ids: Array, rows: int) -> Array:
     return out
 
 
-def elementwise(name: str, a: Array, b: Array) -> Array | None:
-    """An operation of pyx/elementwise.pxi, with broadcasting. None unless the operands can be seen as matrices."""
-    threads = 1 if a.size < 4096 else threads_for(MOVE * a.size)
-    out: Array | None = extension(a.dtype).on_one_shape(name, a, b, threads)
-    if out is not None or max(a.size, b.size) < 4096:
-        return out
-    out = empty(np.broadcast(a, b).shape, a)
-    views = np.nditer([out, a, b], op_flags=[["writeonly"], ["readonly"], ["readonly"]], order="C").itviews
-    if not all(x.ndim <= 2 and x.strides[-1] in (0, x.itemsize) and x.flags.aligned for x in views):
-        return None
-    extension(a.dtype).elementwise(name, *np.atleast_2d(*views), threads_for(MOVE * out.size))
-    return out
-
-
-def tanh_backward(grad: Array, out: Array, _x: None) -> Array | None:
-    return elementwise("tanh_backward", grad, out)
-
-
-def sigmoid_backward(grad: Array, out: Array, _x: None) -> Array | None:
-    return elementwise("sigmoid_backward", grad, out)
-
-
 def rectify(x: Array, test: Array) -> Array:
-    out = elementwise("rectify", x, test)
-    if out is None:
-        out = elementwise("rectify", contiguous(x), contiguous(test))
+    """In order first, since NumPy's `where` is slower than two copies."""
+    kernel = shortcuts[x.dtype.num]["relu_backward"]
+    ordered = contiguous(x)
+    out: Array | None = kernel(ordered, ordered if test is x else contiguous(test))
     return plain.rectify(x, test) if out is None else out
-
-
-def softmax(x: Array, dim: int, logarithm: bool) -> Array:
-    if x.size == 0 or x.ndim == 0 or dim not in (-1, x.ndim - 1):
-        return plain.softmax(x, dim, logarithm)
-    out, rows = empty(x.shape, x), contiguous(x).reshape(-1, x.shape[-1])
-    extension(x.dtype).softmax(out.reshape(rows.shape), rows, logarithm, threads_for(4 * MOVE * x.size))
-    return out
-
-
-def softmax_backward(grad: Array, out: Array, _x: None, axis: int, logarithm: bool = False) -> Array | None:
-    if out.size == 0 or axis != out.ndim - 1:
-        return None
-    dx = empty(out.shape, out)
-    rows = [contiguous(x).reshape(-1, out.shape[-1]) for x in (dx, grad, out)]
-    extension(out.dtype).softmax_backward(*rows, logarithm, threads_for(4 * MOVE * out.size))
-    return dx
-
-
-def log_softmax_backward(grad: Array, out: Array, _x: None, axis: int) -> Array | None:
-    return softmax_backward(grad, out, None, axis, logarithm=True)
 
 
 def negative_at(log_p: Array, targets: Array) -> Array:
@@ -268,7 +221,7 @@ def checked_ids(ids: Array, low: int, high: int, ignored: int | None = None) -> 
 
 
 def clip(grads: list[Array], max_norm: float) -> Array:
-    norm = math.sqrt(sum(extension(grad.dtype).sum_of_squares(grad.ravel(order="K")) for grad in grads))
+    norm = math.sqrt(sum(map(_sum_of_squares, grads)))
     if not norm + 1e-6 <= max_norm:  # a NaN spreads, as it should
         for grad in grads:
             grad *= max_norm / (norm + 1e-6)
@@ -294,14 +247,14 @@ def cross_entropy(logits: Array, targets: Array, needs_grad: bool) -> tuple[Arra
     return losses, dlogits
 
 
-def split_scan(cell: CellKind, sizes: Array, w_ih: Array, w_hh: Array, N: int) -> tuple[int, int]:
-    """Into how many groups the sequences go, and how many threads share a group by each taking some units."""
-    if N * (w_ih.size + w_hh.size + UNIT * len(w_hh)) < WAKE:
-        return 1, 1
+def split_layer(cell: CellKind, sizes: Array, w_ih: Array, w_hh: Array, N: int, directions: int = 1) -> Split:
+    """How the threads share one layer's scans."""
+    if directions * N * (w_ih.size + w_hh.size + UNIT * len(w_hh)) < WAKE:
+        return ALONE
     B = sizes.item(0)
     T = 1 << ((N // B).bit_length() - 1)  # rounded down, so that few choices need to be made
     H = len(w_hh) // len(cell.gates)
-    return cheapest(Scan(T, B, H, w_ih.size, w_hh.size, w_hh.itemsize), get_num_threads())
+    return cheapest((T, B, H, w_ih.size, w_hh.size, w_hh.itemsize), directions, get_num_threads())
 
 
 def scan_forward(
@@ -313,7 +266,7 @@ def scan_forward(
         weights = w_ih, w_hh, b_ih, b_hh, contiguous(w_ch), w_hr
     if not x.flags.c_contiguous:
         x = contiguous(x) if x.ndim > 2 else _unit_stride(x)
-    groups, unit_parts = split_scan(cell, sizes, w_ih, w_hh, x.size // w_ih.shape[1])
+    groups, unit_parts, _ = split_layer(cell, sizes, w_ih, w_hh, x.size // w_ih.shape[1])
     scanned: Scanned = extension(x.dtype).scan_forward(
         cell, sizes, weights, x, state, leading, saves, groups, unit_parts
     )
@@ -333,13 +286,9 @@ def scan_backward(
     if weights.w_ch is not None:
         block = block._replace(weights=weights._replace(w_ch=contiguous(weights.w_ch)))
     dy = _unit_stride(dy)
-    groups, unit_parts = split_scan(cell, sizes, weights.w_ih, weights.w_hh, len(y))
+    groups, unit_parts, _ = split_layer(cell, sizes, weights.w_ih, weights.w_hh, len(y))
     scan = extension(y.dtype).scan_backward
-    d = StepGradients(*scan(block, h_prev, dy, dstate, leading, needs_dh0, totals, groups, unit_parts))
-    if groups == 1:
-        return d
-    db_ih, db_hh, dw_ch = (None if rows is None else np.add.reduce(rows) for rows in (d.db_ih, d.db_hh, d.dw_ch))
-    return d._replace(db_ih=db_ih, db_hh=db_hh, dw_ch=dw_ch)
+    return StepGradients(*scan(block, h_prev, dy, dstate, leading, needs_dh0, totals, groups, unit_parts))
 
 
 def conv(y: Array, x: Array, w: Array, bias: Array | None, taps: Array, groups: int, backward: bool = False) -> None:

@@ -97,17 +97,6 @@ def rectify(x: Array, test: Array) -> Array:
     return np.where(test <= 0, 0, x)
 
 
-@np.errstate(all="ignore")
-def softmax(x: Array, dim: int, logarithm: bool) -> Array:
-    if x.size == 0:  # which has no largest element
-        return x.copy()
-    shifted = x - x.max(dim, keepdims=True)  # at most 0, so that exp cannot overflow
-    e = np.exp(shifted)
-    total = e.sum(dim, keepdims=True)
-    result: Array = shifted - np.log(total) if logarithm else e / total
-    return result
-
-
 def negative_at(log_p: Array, targets: Array) -> Array:
     """Each row's -log_p[target], or 0 where the target is -1."""
     return np.where(targets >= 0, -log_p[np.arange(len(targets)), targets], 0)

@@ -13,6 +13,15 @@ EXCHANGE = 50  # for a number of h to reach another core
 CACHE = 400_000  # bytes of weights that stay in a core's own cache
 
 
+class Split(NamedTuple):
+    groups: int  # each has some of the sequences
+    unit_parts: int  # how many threads share a group, by each taking some of the units
+    side_by_side: bool  # whether a layer's two directions run at once, on threads of their own
+
+
+ALONE = Split(1, 1, False)
+
+
 class Scan(NamedTuple):
     T: int
     B: int
@@ -35,7 +44,13 @@ class Scan(NamedTuple):
 
 
 @functools.lru_cache(256)
-def cheapest(scan: Scan, threads: int) -> tuple[int, int]:
-    """The groups and the unit parts. More threads only add choices, so they never make it dearer."""
-    choices = [(g, parts) for g in range(1, min(threads, scan.B) + 1) for parts in range(1, threads // g + 1)]
-    return min(choices, key=lambda choice: scan.cost(*choice))
+def cheapest(sizes: tuple[int, ...], directions: int, threads: int) -> Split:
+    """`sizes` are those of a `Scan`. More threads only add choices, so they never make it dearer."""
+    scan = Scan(*sizes)
+    costs = {}
+    for groups in range(1, min(threads, scan.B) + 1):
+        for parts in range(1, threads // groups + 1):
+            costs[Split(groups, parts, False)] = directions * scan.cost(groups, parts)
+        if directions == 2 and 2 * groups <= threads:
+            costs[Split(groups, 1, True)] = scan.cost(groups, 1) + WAKE * (groups + 1)
+    return min(costs, key=costs.__getitem__)

@@ -1,6 +1,7 @@
 """Arithmetic on two tensors, or on a tensor and a number, with a derivative for each of the two.
 
 The operands are broadcast to one shape, as in NumPy. A rule can ignore that: the tape undoes it.
+Read `on_cpu(name, f)` and `quietly(f)` as just f: one is for speed, and the other turns off NumPy's warnings.
 """
 
 from __future__ import annotations
@@ -11,7 +12,7 @@ import numpy as np
 
 from minirnn.autograd.dtypes import get_default_dtype
 from minirnn.autograd.tape import Op, Value, apply
-from minirnn.kernels import binary
+from minirnn.kernels import on_cpu
 from minirnn.kernels.interface import Array
 from minirnn.kernels.quiet import quietly
 from minirnn.ops.operands import Operand, promote_pair
@@ -29,7 +30,7 @@ def add(a: Operand, b: Operand) -> Tensor:
 
 ADD = Op(
     "add",
-    binary("add", np.add),
+    on_cpu("add", quietly(np.add)),
     lambda grad, out, a, b: grad,
     lambda grad, out, a, b: grad,
 )
@@ -43,7 +44,7 @@ def sub(a: Operand, b: Operand) -> Tensor:
 
 SUB = Op(
     "sub",
-    binary("sub", np.subtract),
+    on_cpu("sub", quietly(np.subtract)),
     lambda grad, out, a, b: grad,
     lambda grad, out, a, b: -grad,
 )
@@ -57,9 +58,9 @@ def mul(a: Operand, b: Operand) -> Tensor:
 
 MUL = Op(
     "mul",
-    binary("mul", np.multiply),
-    lambda grad, out, a, b: grad * b,
-    lambda grad, out, a, b: grad * a,
+    on_cpu("mul", quietly(np.multiply)),
+    on_cpu("mul_da", lambda grad, out, a, b: grad * b),
+    on_cpu("mul_db", lambda grad, out, a, b: grad * a),
     keeps=["second", "first"],
     fresh=True,
 )
@@ -79,7 +80,7 @@ def _divide(a: Any, b: Any) -> Array:
 
 DIV = Op(
     "div",
-    binary("div", _divide),
+    on_cpu("div", quietly(_divide)),
     lambda grad, out, a, b: grad / b,
     lambda grad, out, a, b: -grad * (a / b) / b,
     keeps=["second", "first second"],

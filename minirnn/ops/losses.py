@@ -9,8 +9,9 @@ from minirnn import kernels
 from minirnn.autograd.kernel_op import KernelOp
 from minirnn.autograd.tape import Op, Sources, apply, wrap
 from minirnn.autograd.tensor import Tensor
-from minirnn.kernels import binary
+from minirnn.kernels import on_cpu
 from minirnn.kernels.interface import Array, Shape
+from minirnn.kernels.quiet import quietly
 from minirnn.ops.arithmetic import DIV, MUL, SUB
 from minirnn.ops.choosing import where
 from minirnn.ops.pointwise import SIGMOID
@@ -75,7 +76,7 @@ def _binary_cross_entropy(x: Array, target: Array) -> Array:
 
 BINARY_CROSS_ENTROPY = Op(
     "binary_cross_entropy",
-    binary("binary_cross_entropy", _binary_cross_entropy),
+    on_cpu("binary_cross_entropy", quietly(_binary_cross_entropy)),
     lambda grad, out, x, target: MUL(SUB(SIGMOID(x), target), grad),
     lambda grad, out, x, target: -grad * x,
     keeps=["first second", "first"],
@@ -91,7 +92,11 @@ def _mean(losses: Array, count: int, shape: Shape) -> Array:
     return DIV.forward(kernels.basics(losses).total(losses, every_axis, False), count)
 
 
-MEAN = Op("mean", _mean, lambda grad, out, losses, count, shape: EXPAND((grad / count)[...], shape))
+MEAN = Op(
+    "mean",
+    on_cpu("mean", _mean),
+    on_cpu("mean_backward", lambda grad, out, losses, count, shape: EXPAND((grad / count)[...], shape)),
+)
 MEAN_SQUARE = Op(
     "mean_square",
     lambda error, count: DIV.forward(kernels.basics(error).sum_of_squares(error), count),

@@ -1,7 +1,7 @@
 """Functions of each element of one tensor, each with its derivative under it.
 
-`unary`, `on_cpu` and `fresh` are only for speed. Read `unary(name, f, least)` and `on_cpu(kernel, f)` as just f:
-they hand its work to a compiled kernel where there is one.
+`on_cpu` and `fresh` are only for speed. Read `on_cpu(name, f)` as just f: it hands f's work to a compiled kernel where
+there is one. `quietly(f)` is f without NumPy's warnings.
 """
 
 from __future__ import annotations
@@ -13,7 +13,7 @@ import numpy as np
 from minirnn import autograd, kernels
 from minirnn.autograd.dtypes import get_default_dtype
 from minirnn.autograd.tape import Op, apply
-from minirnn.kernels import cpu, on_cpu, unary
+from minirnn.kernels import on_cpu
 from minirnn.kernels.devices import move
 from minirnn.kernels.interface import Array
 from minirnn.kernels.quiet import quietly
@@ -40,8 +40,8 @@ def tanh(x: Tensor) -> Tensor:
 
 TANH = Op(
     "tanh",
-    unary("tanh", np.tanh, least=1024),
-    on_cpu(cpu.tanh_backward, lambda grad, out, x: grad * (1 - out * out)),
+    on_cpu("tanh", np.tanh),
+    on_cpu("tanh_backward", lambda grad, out, x: grad * (1 - out * out)),
     keeps=["out"],
     fresh=True,
 )
@@ -59,8 +59,8 @@ def _sigmoid(x: Array) -> Array:
 
 SIGMOID = Op(
     "sigmoid",
-    unary("sigmoid", _sigmoid, least=1),
-    on_cpu(cpu.sigmoid_backward, lambda grad, out, x: grad * out * (1 - out)),
+    on_cpu("sigmoid", quietly(_sigmoid)),
+    on_cpu("sigmoid_backward", lambda grad, out, x: grad * out * (1 - out)),
     keeps=["out"],
     fresh=True,
 )
@@ -76,7 +76,13 @@ def _rectify(x: Array, test: Array) -> Array:
     return kernels.basics(x).rectify(x, test)
 
 
-RELU = Op("relu", lambda x: _rectify(x, x), lambda grad, out, x: RECTIFY(grad, out), keeps=["out"], fresh=True)
+RELU = Op(
+    "relu",
+    on_cpu("relu", lambda x: _rectify(x, x)),
+    on_cpu("relu_backward", lambda grad, out, x: RECTIFY(grad, out)),
+    keeps=["out"],
+    fresh=True,
+)
 RECTIFY: Op = Op(
     "rectify",
     _rectify,
@@ -97,7 +103,7 @@ def _softplus(x: Array) -> Array:
 
 
 SOFTPLUS = Op(
-    "softplus", unary("softplus", _softplus, least=1), lambda grad, out, x: grad * SIGMOID(x), keeps=["input"]
+    "softplus", on_cpu("softplus", quietly(_softplus)), lambda grad, out, x: grad * SIGMOID(x), keeps=["input"]
 )
 
 

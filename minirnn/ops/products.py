@@ -1,4 +1,4 @@
-"""Matrix products."""
+"""Matrix products. Read `on_cpu(name, f)` as just f: it is only for speed."""
 
 from __future__ import annotations
 
@@ -7,6 +7,7 @@ from typing import TYPE_CHECKING
 
 from minirnn import kernels
 from minirnn.autograd.tape import Op, Value, apply
+from minirnn.kernels import on_cpu
 from minirnn.kernels.interface import Array
 from minirnn.ops.operands import checked, same_dtype
 from minirnn.ops.reductions import sum_rows
@@ -52,9 +53,9 @@ def _matmul(a: Array, b: Array) -> Array:
 
 MATMUL: Op = Op(
     "matmul",
-    _matmul,
-    lambda grad, out, a, b: MATMUL(grad, b.mT),
-    lambda grad, out, a, b: MATMUL(a.mT, grad),
+    on_cpu("matmul", _matmul),
+    on_cpu("matmul_da", lambda grad, out, a, b: MATMUL(grad, b.mT)),
+    on_cpu("matmul_db", lambda grad, out, a, b: MATMUL(a.mT, grad)),
     keeps=["second", "first"],
     fresh=True,
 )
@@ -101,10 +102,10 @@ def _linear(x: Array, weight: Array, bias: Array | None) -> Array:
 
 LINEAR: Op = Op(
     "linear",
-    _linear,
-    lambda grad, out, x, weight, bias: LINEAR(grad, weight.mT, None),
-    lambda grad, out, x, weight, bias: MATMUL(as_matrix(grad).mT, as_matrix(x)),
-    lambda grad, out, x, weight, bias: sum_rows(as_matrix(grad)),
+    on_cpu("linear", _linear),
+    on_cpu("linear_dx", lambda grad, out, x, weight, bias: LINEAR(grad, weight.mT, None)),
+    on_cpu("linear_dweight", lambda grad, out, x, weight, bias: MATMUL(as_matrix(grad).mT, as_matrix(x))),
+    on_cpu("linear_dbias", lambda grad, out, x, weight, bias: sum_rows(as_matrix(grad))),
     keeps=["second", "first"],
     fresh=True,
 )

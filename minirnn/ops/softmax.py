@@ -4,9 +4,12 @@ from __future__ import annotations
 
 from typing import TYPE_CHECKING
 
-from minirnn import kernels
+import numpy as np
+
 from minirnn.autograd.tape import Op, Value, apply
-from minirnn.kernels import cpu, on_cpu
+from minirnn.kernels import on_cpu
+from minirnn.kernels.interface import Array
+from minirnn.kernels.quiet import quietly
 from minirnn.ops.choosing import where
 from minirnn.ops.ordering import amax
 from minirnn.ops.pointwise import floating
@@ -29,14 +32,26 @@ def softmax(x: Tensor, dim: int) -> Tensor:
     return apply(SOFTMAX, floating(x), axis_of(x, dim))
 
 
+def _shifted(x: Array, axis: int) -> Array:
+    """At most 0, so that exp cannot overflow. A shift changes no probability."""
+    shifted: Array = x - x.max(axis, keepdims=True) if x.size else x
+    return shifted
+
+
+def _softmax(x: Array, axis: int) -> Array:
+    e = np.exp(_shifted(x, axis))
+    p: Array = e / e.sum(axis, keepdims=True)
+    return p
+
+
 def _sum_along(x: Value, axis: int) -> Value:
     return SUM(x, (axis,), True, x.shape) if x.ndim else x
 
 
 SOFTMAX = Op(
     "softmax",
-    lambda x, axis: kernels.basics(x).softmax(x, axis, False),
-    on_cpu(cpu.softmax_backward, lambda grad, out, x, axis: out * (grad - _sum_along(grad * out, axis))),
+    on_cpu("softmax", quietly(_softmax)),
+    on_cpu("softmax_backward", lambda grad, out, x, axis: out * (grad - _sum_along(grad * out, axis))),
     keeps=["out"],
     fresh=True,
 )
@@ -47,10 +62,16 @@ def log_softmax(x: Tensor, dim: int) -> Tensor:
     return apply(LOG_SOFTMAX, floating(x), axis_of(x, dim))
 
 
+def _log_softmax(x: Array, axis: int) -> Array:
+    shifted = _shifted(x, axis)
+    log_p: Array = shifted - np.log(np.exp(shifted).sum(axis, keepdims=True))
+    return log_p
+
+
 LOG_SOFTMAX = Op(
     "log_softmax",
-    lambda x, axis: kernels.basics(x).softmax(x, axis, True),
-    on_cpu(cpu.log_softmax_backward, lambda grad, out, x, axis: grad - SOFTMAX(out, axis) * _sum_along(grad, axis)),
+    on_cpu("log_softmax", quietly(_log_softmax)),
+    on_cpu("log_softmax_backward", lambda grad, out, x, axis: grad - SOFTMAX(out, axis) * _sum_along(grad, axis)),
     keeps=["out"],
     fresh=True,
 )

@@ -10,7 +10,7 @@ from minirnn.ops.arithmetic import ADD, DIV, MUL
 from minirnn.optim.optimizer import Group, Optimizer, Parameters, State, running
 
 # Like ADD, MUL and DIV on arrays, this is NumPy's function, with all the threads for a large array.
-_sqrt = kernels.unary("sqrt", np.sqrt, least=kernels.LARGE)
+_sqrt = kernels.on_cpu("sqrt", np.sqrt)
 
 
 def _with_decay(grad: Array, p: Array, group: Group) -> Array:

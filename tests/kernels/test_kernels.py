@@ -6,6 +6,7 @@ from helpers import close, leaf, odd_layouts, same, with_gradients
 
 import minirnn as mr
 from minirnn import nn
+from minirnn.autograd.tape import wrap
 from minirnn.kernels import cpu, native, plain
 
 DTYPES = pytest.mark.parametrize("dtype", [mr.float32, mr.float64])
@@ -109,9 +110,11 @@ def test_large_activations(function, dtype, rng):
 def test_softmax(classes, logarithm, dtype, rng):
     logits = 5 * rng.standard_normal((37, classes)).astype(dtype)
     logits[:4, -1], logits[4] = [np.nan, np.inf, -np.inf, 1e4], -np.inf
-    expected, eps = plain.softmax(logits, -1, logarithm), np.finfo(dtype).eps
+    function, eps = mr.log_softmax if logarithm else mr.softmax, np.finfo(dtype).eps
+    with mr.reference():
+        expected = function(wrap(logits), -1).array
     for x in odd_layouts(logits):
-        np.testing.assert_allclose(cpu.softmax(x, -1, logarithm), expected, 20 * eps, 20 * eps * logarithm)
+        np.testing.assert_allclose(function(wrap(x), -1).array, expected, 20 * eps, 20 * eps * logarithm)
 
 
 @DTYPES
@@ -151,11 +154,11 @@ def test_a_scan_whose_products_are_taken_in_parts(T, B, I, H):
 def test_the_extension_refuses_arrays_that_do_not_fit():
     extension, square = native.extension(mr.float32), np.ones((4, 4), "f")
     with pytest.raises(TypeError, match="float64"):
-        extension.matmul(square.copy(), None, square, np.ones((4, 4)), 1)
+        extension.matmul(square.copy(), None, square, np.ones((4, 4)))
     with pytest.raises(ValueError, match="shape"):
-        extension.matmul(square.copy(), None, square, square[:3], 1)
+        extension.matmul(square.copy(), None, square, square[:3])
     with pytest.raises(ValueError, match="contiguous"):
-        extension.matmul(square.copy().T, None, square, square, 1)
+        extension.matmul(square.copy().T, None, square, square)
     with pytest.raises(IndexError, match="got 4"):
         cpu.take_rows(square, np.array([4]))
     with pytest.raises(IndexError, match="got -1"):

@@ -201,7 +201,7 @@ def test_up_to_64_threads_more_is_never_dearer(seed, monkeypatch):
     scan, work, scans, jobs = splitting.Scan(T, B, H, 4 * H * I, 4 * H * H, 4), T * B * I * H, [], []
     for limit in range(1, 65):
         monkeypatch.setattr(native, "_threads", limit)
-        (groups, unit_parts), threads = splitting.cheapest(scan, limit), mr.kernels.cpu.threads_for(work)
+        (groups, unit_parts, _), threads = splitting.cheapest(scan, 1, limit), mr.kernels.cpu.threads_for(work)
         assert max(groups * unit_parts, threads) <= limit
         assert groups <= B
         assert unit_parts <= -(-H // 16)  # no thread is left without work
@@ -216,8 +216,8 @@ def test_up_to_64_threads_more_is_never_dearer(seed, monkeypatch):
 )
 def test_small_scans_get_few_threads_and_few_sequences_share_their_units(T, B, H, on_2, most_of_64):
     scan = splitting.Scan(T, B, H, 4 * H * 8, 4 * H * H, 4)
-    assert splitting.cheapest(scan, 2) == on_2
-    assert most_of_64 / 2 <= math.prod(splitting.cheapest(scan, 64)) <= most_of_64
+    assert splitting.cheapest(scan, 1, 2)[:2] == on_2
+    assert most_of_64 / 2 <= math.prod(splitting.cheapest(scan, 1, 64)[:2]) <= most_of_64
 
 
 def test_the_environment_chooses_the_instruction_set():

@@ -86,8 +86,9 @@ def test_kernels_match_the_reference_for_random_options(seed, kernels, monkeypat
         frozen.requires_grad = pick(False, True)
     inputs = [t for t in inputs if t.requires_grad]
 
-    split = pick((1, 1), (2, 1), (1, 2), (1, 3), (3, 1), (2, 2))
-    monkeypatch.setattr(cpu, "split_scan", lambda *_: split)
+    groups, unit_parts = pick((1, 1), (2, 1), (1, 2), (1, 3), (3, 1), (2, 2))
+    split = groups, unit_parts, layer.bidirectional and pick(False, True)
+    monkeypatch.setattr(cpu, "split_layer", lambda *_: split)
     block_rows = pick(1, 10, 2048)
     cut_into_blocks(monkeypatch, x, block_rows)
 

@@ -16,7 +16,7 @@ from minirnn.kernels.interface import Array
 __all__ = ["block_rows", "copy", "empty", "matmul", "scan_backward", "scan_forward", "sum_rows", "zeros"]
 
 ADD_ROWS_AT_ONCE = 4096  # each id is compared with all the others in its launch
-batch_matmul, contiguous, put_rows, softmax = plain.batch_matmul, plain.contiguous, plain.put_rows, plain.softmax
+batch_matmul, contiguous, put_rows = plain.batch_matmul, plain.contiguous, plain.put_rows
 total, negative_at, place_negative = plain.total, plain.negative_at, plain.place_negative
 sum_of_squares, concatenate = plain.sum_of_squares, plain.concatenate
 _ids_were_checked = False  # since the host last looked at `_fault`

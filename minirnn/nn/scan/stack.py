@@ -116,6 +116,9 @@ class RecurrentStack(Module, Generic[UserState]):
         # A row is one step of one sequence. Usually x's rows are already in the order of time, so the layers just run.
         is_full = x is input and lengths is None and T * B > 0
         is_time_major = self.directions == (False,) and (not self.batch_first or T == 1 or B == 1)
+        is_one_scan = is_full and is_time_major and self.num_layers == 1
+        if not is_one_scan and x is input and not observers.get() and (outputs := self._at_once(x, hx, lengths, T, B)):
+            return outputs[0], bare(outputs[1:])  # only for speed
         may_stream = T * B > streaming.FEWEST_ROWS and not recording.get()
         if is_full and is_time_major and not may_stream and not observers.get():
             states = None if hx is None else self._split_state(hx, x, B if len(shape) == 3 else None)
@@ -152,17 +155,24 @@ class RecurrentStack(Module, Generic[UserState]):
     def _split_state(self, hx: Any, x: Tensor, B: int | None, order: Order = AS_THEY_ARE) -> list[State]:
         """A state for each k. B is None for an input with no batch."""
         count = self.num_layers * len(self.directions)
-        given = 1 if hx is None else count  # one layer's zeros do for all
-        leading = {"layers": given} if B is None else {"layers": given, "batch": B}
-        hint = " batch_first does not apply to states." if self.batch_first else ""
-        state = checked_state(hx, self.state_sizes, leading, x, hint, constant_zeros)
+        state = self._checked_state(hx, x, B)
         if hx is not None and order is not AS_THEY_ARE:
             state = [order.take(part) for part in state]
-        if given == 1:
+        if hx is None or count == 1:
             return [state] * count
         return list(zip(*[part.chunk(count) for part in state], strict=True))
 
+    def _checked_state(self, hx: Any, x: Tensor, B: int | None) -> State:
+        layers = 1 if hx is None else self.num_layers * len(self.directions)  # one layer's zeros do for all
+        leading = {"layers": layers} if B is None else {"layers": layers, "batch": B}
+        hint = " batch_first does not apply to states." if self.batch_first else ""
+        return checked_state(hx, self.state_sizes, leading, x, hint, constant_zeros)
+
     # ---- Lengths, batch_first, two directions, long inputs and recording
+
+    def _at_once(self, x: Tensor, hx: Any, lengths: Lengths | None, T: int, B: int) -> Sequence[Tensor] | None:
+        """y and the final state, if there is a kernel for the whole call. RNNBase has one."""
+        return None
 
     def _rows_of(self, packed: PackedSequence, lengths: Lengths | None) -> Tensor:
         if lengths is not None:
