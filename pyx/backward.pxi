@@ -6,17 +6,16 @@ cdef enum:
 
 def scan_backward(block, h_prev, dy, dstate, tuple leading, bint needs_dh0, bint totals, int groups, int unit_parts):
     """Returns the fields of StepGradients."""
-    cdef Scan s
-    steps = prepare_backward(&s, block, h_prev, dy, dstate, leading, needs_dh0, totals, groups)
-    launch_scan(backward_worker, &s, groups, unit_parts)
-    dxw, dhw, dh, dc, m, dh0, dc0, db_ih, db_hh, dw_ch = steps
-    return dxw, dhw, dh, dc, m, dh0, dc0, summed(db_ih), summed(db_hh), summed(dw_ch)
-
-
-cdef tuple prepare_backward(Scan* s, block, h_prev, dy, dstate, tuple leading, bint needs_dh0, bint totals, int groups):
-    """Describes the job, and returns the new arrays that it will write to."""
     kind, sizes, weights, _, y, saved = block
-    s[0] = describe(kind, sizes, weights, leading[len(leading) - 1])
+    cdef Scan s = describe(kind, sizes, weights, leading[len(leading) - 1])
+    steps, vectors = prepare_backward(&s, y, saved, h_prev, dy, dstate, leading, needs_dh0, totals, groups)
+    launch_scan(backward_worker, &s, groups, unit_parts)
+    return steps + summed(vectors)
+
+
+cdef tuple prepare_backward(Scan* s, y, saved, h_prev, dy, dstate, tuple leading, bint needs_dh0, bint totals,
+                            int groups):
+    """Fills in a scan that has been described, and returns the new arrays that it will write to."""
     cdef index GH = s.w_hh.rows
     s.y, s.saved = matrix(y, READ, s.N, s.P), matrix(saved, READ, s.N, saved_count(s.cell) * s.H)
     s.h_prev, s.dy = matrix(h_prev, READ, s.N, s.P), matrix(dy, READ, s.N, s.P)
@@ -30,10 +29,14 @@ cdef tuple prepare_backward(Scan* s, block, h_prev, dy, dstate, tuple leading, b
     m = new_rows(s.N, s.H, y) if s.w_hr.at else None
     s.dxw, s.dhw, s.m = matrix(dxw, WRITE), matrix(dhw, WRITE), matrix(m, WRITE)
     s.dh_total, s.dc_total = matrix(dh, WRITE), matrix(dc, WRITE)
-    db_ih = new_sums(&s.db_ih, s.b_ih, groups, y)
-    db_hh = new_sums(&s.db_hh, s.b_hh, groups, y)
-    dw_ch = new_sums(&s.dw_ch, s.w_ch, groups, y)
-    return dxw, dhw, dh, dc, m, dh0, dc0, db_ih, db_hh, dw_ch
+    return (dxw, dhw, dh, dc, m, dh0, dc0), new_vector_sums(s, groups, y)
+
+
+cdef tuple new_vector_sums(Scan* s, index groups, like):
+    """For db_ih, db_hh and dw_ch."""
+    db_ih = new_sums(&s.db_ih, s.b_ih, groups, like)
+    db_hh = new_sums(&s.db_hh, s.b_hh, groups, like)
+    return db_ih, db_hh, new_sums(&s.dw_ch, s.w_ch, groups, like)
 
 
 cdef new_sums(Matrix* sums, Matrix vector, index groups, like):
@@ -46,53 +49,80 @@ cdef new_sums(Matrix* sums, Matrix vector, index groups, like):
     return array
 
 
-cdef summed(ndarray sums):
-    """The groups' rows, added up."""
-    if sums is None or sums.ndim == 1:
-        return sums
-    total = new_array(1, sums.shape + 1, sums)
-    launch_sum(as_rows(total), as_rows(sums))
-    return total
+cdef tuple summed(tuple vectors):
+    """Each with its groups' rows added up."""
+    cdef list totals = list(vectors)
+    cdef ndarray sums
+    cdef index i
+    for i, sums in enumerate(vectors):
+        if sums is not None and sums.ndim == 2:
+            totals[i] = new_array(1, sums.shape + 1, sums)
+            launch_sum(as_rows(totals[i]), as_rows(sums))
+    return tuple(totals)
+
+
+cdef struct Carried:
+    # What a thread keeps from step to step, for its own sequences and units.
+    Share mine
+    Linear w_hh, w_hr
+    Matrix dh, dc, dm, sums
 
 
 cdef void backward_worker(void* job, Thread* me) noexcept nogil:
     cdef Scan* s = <Scan*>job
-    cdef Share mine = my_share(s, me)
-    cdef index B = mine.sequences.count
-    cdef Linear w_hh = new_linear(me, transposed(s.w_hh), absent(), 1, mine.outputs, s.N)
-    cdef Linear w_hr = new_linear(me, transposed(s.w_hr), absent(), 1, mine.units, s.N)
-    cdef Matrix dm = new_matrix(me, B if s.w_hr.at else 0, mine.units.count)
-    cdef Matrix dh = new_matrix(me, B, mine.outputs.count), dc = new_matrix(me, B, mine.units.count)
-    cdef Matrix sums = new_matrix(me, SUMS, mine.units.count)
+    cdef Carried carried = new_carried(s, me)
     if not all_ready(me):
         return
-    copy(dh, part_of(s.dh, mine.sequences, mine.outputs))
-    copy(dc, part_of(s.dc, mine.sequences, mine.units))
-    memset(sums.at, 0, SUMS * sums.down * sizeof(real))
-
-    cdef Matrix dy
-    cdef index t, n, r = s.N + mine.sequences.first
+    take_up(s, &carried)
+    cdef index t, r = s.N + carried.mine.sequences.first  # r is the packed row of this thread's first sequence
     for t in range(s.sizes.count - 1, -1, -1):
         if t % 8 == 7 and interrupted(me):
             return
-        n, r = running(s, mine.sequences, t), r - s.sizes.at[t]
-        dy = part_of(s.dy, Span(r, n), mine.outputs)
-        if s.w_hr.at:  # h = m @ W_hr.T, so the cell's dh is dm = dh @ W_hr
-            add(part_of(s.dh_total, Span(r, n), mine.outputs), dh, dy)
-            barrier(me)
-            linear(rows_of(dm, 0, n), absent(), rows_of(s.dh_total, r, n), &w_hr)
-            backward_cells(s, &mine, r, rows_of(dm, 0, n), absent(), dc, sums)
-        else:
-            backward_cells(s, &mine, r, rows_of(dh, 0, n), dy, dc, sums)
-        barrier(me)
-        if t > 0 or s.needs_dh:  # the step before gets dh = dhw @ W_hh, and in the GRU a direct part too
-            linear(rows_of(dh, 0, n), dh if s.cell == GRU else absent(), rows_of(s.dhw, r, n), &w_hh)
+        r -= s.sizes.at[t]
+        step_back(s, &carried, me, t, r)
+    put_down(s, &carried)
 
-    copy(part_of(s.dh, mine.sequences, mine.outputs), dh)
-    copy(part_of(s.dc, mine.sequences, mine.units), dc)
-    hand_in(s.db_ih, rows_of(sums, DB_IH, gate_count(s.cell)), &mine, s.H)
-    hand_in(s.db_hh, rows_of(sums, DB_HH if s.cell == GRU else DB_IH, gate_count(s.cell)), &mine, s.H)
-    hand_in(s.dw_ch, rows_of(sums, DW_CH, 3), &mine, s.H)
+
+cdef void step_back(Scan* s, Carried* c, Thread* me, index t, index r) noexcept nogil:
+    cdef index n = running(s, c.mine.sequences, t)
+    cdef Matrix dh = rows_of(c.dh, 0, n), dy = part_of(s.dy, Span(r, n), c.mine.outputs)
+    if s.w_hr.at:  # h = m @ W_hr.T, so the cell's dh is dm = dh @ W_hr
+        add(part_of(s.dh_total, Span(r, n), c.mine.outputs), dh, dy)
+        barrier(me)
+        linear(rows_of(c.dm, 0, n), absent(), rows_of(s.dh_total, r, n), &c.w_hr)
+        backward_cells(s, &c.mine, r, rows_of(c.dm, 0, n), absent(), c.dc, c.sums)
+    else:
+        backward_cells(s, &c.mine, r, dh, dy, c.dc, c.sums)
+    barrier(me)
+    if t > 0 or s.needs_dh:  # the step before gets dh = dhw @ W_hh, and in the GRU a direct part too
+        linear(dh, dh if s.cell == GRU else absent(), rows_of(s.dhw, r, n), &c.w_hh)
+
+
+cdef Carried new_carried(Scan* s, Thread* me) noexcept nogil:
+    cdef Carried c
+    c.mine = my_share(s, me)
+    cdef index B = c.mine.sequences.count, units = c.mine.units.count
+    c.w_hh = new_linear(me, transposed(s.w_hh), absent(), 1, c.mine.outputs, c.mine.rows, c.mine.steps)
+    c.w_hr = new_linear(me, transposed(s.w_hr), absent(), 1, c.mine.units, c.mine.rows, c.mine.steps)
+    c.dh, c.dc = new_matrix(me, B, c.mine.outputs.count), new_matrix(me, B, units)
+    c.dm, c.sums = new_matrix(me, B if s.w_hr.at else 0, units), new_matrix(me, SUMS, units)
+    return c
+
+
+cdef void take_up(Scan* s, Carried* c) noexcept nogil:
+    """Before the first step back."""
+    copy(c.dh, part_of(s.dh, c.mine.sequences, c.mine.outputs))
+    copy(c.dc, part_of(s.dc, c.mine.sequences, c.mine.units))
+    memset(c.sums.at, 0, SUMS * c.sums.down * sizeof(real))
+
+
+cdef void put_down(Scan* s, Carried* c) noexcept nogil:
+    """After the last."""
+    copy(part_of(s.dh, c.mine.sequences, c.mine.outputs), c.dh)
+    copy(part_of(s.dc, c.mine.sequences, c.mine.units), c.dc)
+    hand_in(s.db_ih, rows_of(c.sums, DB_IH, gate_count(s.cell)), &c.mine, s.H)
+    hand_in(s.db_hh, rows_of(c.sums, DB_HH if s.cell == GRU else DB_IH, gate_count(s.cell)), &c.mine, s.H)
+    hand_in(s.dw_ch, rows_of(c.sums, DW_CH, 3), &c.mine, s.H)
 
 
 cdef void hand_in(Matrix gradient, Matrix sums, Share* mine, index H) noexcept nogil:

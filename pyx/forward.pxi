@@ -37,9 +37,9 @@ cdef void forward_worker(void* job, Thread* me) noexcept nogil:
     cdef Share mine = my_share(s, me)
     cdef index G = gate_count(s.cell), b0 = mine.sequences.first, B = mine.sequences.count
     cdef index room = max(B, HOISTED_ROWS * (4 if s.w_ih.rows * s.w_ih.cols > MANY_WEIGHTS else 1))
-    cdef Linear w_ih = new_linear(me, s.w_ih, s.b_ih, G, mine.units, s.N)
-    cdef Linear w_hh = new_linear(me, s.w_hh, s.b_hh, G, mine.units, s.N)
-    cdef Linear w_hr = new_linear(me, s.w_hr, absent(), 1, mine.outputs, s.N)
+    cdef Linear w_ih = new_linear(me, s.w_ih, s.b_ih, G, mine.units, mine.rows, round_up(mine.rows, room) // room)
+    cdef Linear w_hh = new_linear(me, s.w_hh, s.b_hh, G, mine.units, mine.rows, mine.steps)
+    cdef Linear w_hr = new_linear(me, s.w_hr, absent(), 1, mine.outputs, mine.rows, mine.steps)
     cdef Matrix gathered = new_matrix(me, room, s.x.cols), c = new_matrix(me, B, mine.units.count)
     cdef index columns = round_up(G * mine.width, LANES)  # a load may run past them, so there is a spare row
     cdef Matrix xw = new_matrix(me, room + 1, columns), hw = new_matrix(me, B + 1, columns)

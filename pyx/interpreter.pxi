@@ -136,7 +136,7 @@ cdef void program_worker(void* job, Thread* me) noexcept nogil:
     cdef Matrix* whole = <Matrix*>scratch(me, 2 * p.array_count * sizeof(Matrix) // sizeof(real))
     if not all_ready(me):
         return
-    if me.team.meets and not me.leads:
+    if me.team.meets and me.thread > 0:
         while join_product(shared, me, weights):
             pass
         return

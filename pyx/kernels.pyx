@@ -25,6 +25,7 @@ cdef extern from "simd.h" nogil:
     vec splat(real x)
     real lane(vec v, int i)
     real lane_sum(vec v)
+    void four_sums(real* out, const vec* v)
     vec load(const real* p, index n)
     void store(real* p, vec v, index n)
     vec gather(const real* p, index stride, index n)
@@ -54,9 +55,11 @@ include "cells.pxi"
 include "scan.pxi"
 include "forward.pxi"
 include "backward.pxi"
+include "blocks.pxi"
 include "conv.pxi"
 include "depthwise.pxi"
 include "rows.pxi"
+include "joining.pxi"
 include "sums.pxi"
 include "elementwise.pxi"
 include "broadcasting.pxi"

@@ -116,17 +116,23 @@ cdef void multiply(Matrix c, Matrix start, Matrix a, Strips b) noexcept nogil:
                 j += column(1, c_j, start_j, a_k, strips_from(b, k, j))
 
 
-cdef inline bint worth_packing(index rows, index K, index N) noexcept nogil:
-    """Whether `rows` rows times a transposed matrix should pack it, or go through `dot_products`.
+cdef inline bint worth_packing(index rows, index calls, index K, index N) noexcept nogil:
+    """Whether a transposed matrix should be packed, for so many rows in so many calls, or go through `dot_products`.
 
     That adds across a vector for each result, which is little beside a long row, and it wastes no lanes if N is small.
+    With a row or two in a call, either way mostly waits for the matrix to be read.
     """
-    return rows > FEW_ROWS + min(K // 8, BLOCK_ROWS) and (K < 16 * LANES or 2 * N > LANES)
+    if K >= 16 * LANES and 2 * N <= LANES:
+        return False
+    if rows <= 2 * calls:
+        return rows > FEW_ROWS + min(K // 8, BLOCK_ROWS)
+    return rows > 3 + min(K // (4 * LANES), 9)
 
 
 cdef inline void dot_tile(int rows, Matrix c, Matrix start, Matrix a, Matrix w) noexcept nogil:
     """`rows` x 4 results, or as many columns as c has left."""
     cdef vec total[3][4]
+    cdef real sums[4]
     cdef index k, whole = a.cols - a.cols % LANES
     cdef int i, j
     for i in range(rows):
@@ -137,9 +143,14 @@ cdef inline void dot_tile(int rows, Matrix c, Matrix start, Matrix a, Matrix w) 
             for i in range(rows):
                 total[i][j] += load(row(a, i) + k, LANES) * load(nearest_row(w, j) + k, LANES)
     for i in range(rows):
-        for j in range(4):
-            if j < w.rows:
-                row(c, i)[j] = lane_sum(total[i][j]) + (row(start, i)[j] if start.at else 0)
+        four_sums(sums, total[i])
+        for j in range(4 if start.at else 0):
+            sums[j] += row(start, i)[min(j, w.rows - 1)]
+        if w.rows == 4:
+            memcpy(row(c, i), sums, sizeof(sums))
+        else:
+            for j in range(w.rows):
+                row(c, i)[j] = sums[j]
 
 
 cdef inline real* nearest_row(Matrix m, index i) noexcept nogil:

@@ -8,7 +8,7 @@ cdef void product(Thread* me, Matrix c, Matrix start, Matrix a, Matrix b) noexce
     """c = start + a @ b on this thread, for operands with any strides, in blocks that fit the caches."""
     cdef index i, j, k, m, n, depth
     cdef Matrix a_ik, c_ij
-    if b.down == 1 and a.across == 1 and not worth_packing(c.rows, a.cols, c.cols):
+    if b.down == 1 and a.across == 1 and not worth_packing(c.rows, 1, a.cols, c.cols):
         dot_products(c, start, a, transposed(b))
         return
     cdef bint is_small = b.rows * b.down <= SMALL_OPERAND and a.rows * a.cols <= SMALL_OPERAND
@@ -29,7 +29,7 @@ cdef void product(Thread* me, Matrix c, Matrix start, Matrix a, Matrix b) noexce
                     return
                 m = min(c.rows - i, BLOCK_ROWS)
                 a_ik, c_ij = cols_of(rows_of(a, i, m), k, depth), cols_of(rows_of(c, i, m), j, n)
-                if a.across * depth > SMALL_OPERAND:  # each k of a transposed operand is on a far cache line: bring them together
+                if a.across * depth > SMALL_OPERAND:  # each k is on a far cache line: bring them together
                     copy(a_copy, transposed(a_ik))
                     a_ik = transposed(part_of(a_copy, Span(0, depth), Span(0, m)))
                 multiply(c_ij, cols_of(rows_of(start, i, m), j, n) if k == 0 else c_ij, a_ik, b_kj)

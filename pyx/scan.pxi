@@ -29,6 +29,7 @@ cdef struct Scan:
 cdef struct Share:
     index group
     Span sequences
+    index rows, steps           # how many those sequences have
     Span units, outputs         # of H, and of P
     index width                 # how far apart a Linear puts their gates
 
@@ -42,12 +43,16 @@ cdef Share my_share(Scan* s, Thread* me) noexcept nogil:
     cdef Span sequences = Span(first, sequences_holding(s, s.N * (group + 1) // groups) - first)
     cdef Span units = share(s.H, part, parts, LANES)
     cdef index width = s.H if units.count == s.H else round_up(units.count, LANES)
-    return Share(group, sequences, units, share(s.P, part, parts, LANES), width)
+    cdef index rows = 0, steps = 0
+    while running(s, sequences, steps):
+        rows += running(s, sequences, steps)
+        steps += 1
+    return Share(group, sequences, rows, steps, units, share(s.P, part, parts, LANES), width)
 
 
 cdef int launch_scan(Worker worker, Scan* s, index groups, index unit_parts) except -1:
     """Each group has sequences of its own. How many threads share them changes no sum, so it can give way."""
-    s.unit_parts = max(1, min(unit_parts, room_for_threads() // groups))
+    s.unit_parts = max(1, min(unit_parts, room_for_threads() // groups)) if unit_parts > 1 else 1
     return launch(worker, s, groups * s.unit_parts, meets=s.unit_parts > 1)
 
 
@@ -100,5 +105,5 @@ cdef void start_from(Matrix state, Matrix given) noexcept nogil:
     """A state that is absent is zeros."""
     cdef index b
     copy(state, given)
-    for b in range(0 if given.at else state.rows):
+    for b in range(state.rows if state.at and not given.at else 0):
         memset(row(state, b), 0, state.cols * sizeof(real))

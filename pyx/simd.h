@@ -101,6 +101,21 @@ INLINE vec zip_halves(vec a, vec b, int half) {
 #endif
 }
 
+/* The lane_sum of each of four vectors, for about the cost of one. */
+INLINE void four_sums(real *out, const vec *v) {
+    if (LANES < 4) {
+        for (int i = 0; i < 4; i++) out[i] = lane_sum(v[i]);
+        return;
+    }
+    typedef real four __attribute__((vector_size(4 * sizeof(real))));
+    vec even = zip_halves(v[0], v[2], 0) + zip_halves(v[0], v[2], 1);
+    vec odd = zip_halves(v[1], v[3], 0) + zip_halves(v[1], v[3], 1);
+    union { vec whole; four fours[(LANES + 3) / 4]; } parts = {zip_halves(even, odd, 0) + zip_halves(even, odd, 1)};
+    four sum = parts.fours[0];
+    for (int i = 1; i < LANES / 4; i++) sum += parts.fours[i];
+    memcpy(out, &sum, sizeof(sum));
+}
+
 /* Transposes LANES vectors. Each round zips the first half of them with the second. */
 INLINE void transpose_square(vec *v) {
 #pragma GCC unroll 4

@@ -5,7 +5,7 @@
 
 cdef struct Sides:
     Worker worker
-    Scan scans[2]  # one layer's directions
+    Blocks jobs[2]  # one layer's directions. Only blocks_worker needs more than the scans
 
 
 cdef void sides_worker(void* job, Thread* me) noexcept nogil:
@@ -13,7 +13,7 @@ cdef void sides_worker(void* job, Thread* me) noexcept nogil:
     cdef Sides* sides = <Sides*>job
     cdef index direction = me.number % 2
     me.number, me.count = me.number // 2, me.count // 2
-    sides.worker(&sides.scans[direction], me)
+    sides.worker(&sides.jobs[direction].scan, me)
     me.count *= 2
 
 
@@ -30,10 +30,10 @@ cdef Split split_layer(kind, Packing rows, list weights, index D) except *:
 cdef int launch_layer(Sides* sides, index D, Split split) except -1:
     cdef index d
     if split.side_by_side:
-        sides.scans[0].unit_parts = sides.scans[1].unit_parts = 1
+        sides.jobs[0].scan.unit_parts = sides.jobs[1].scan.unit_parts = 1
         return launch(sides_worker, sides, 2 * split.groups)
     for d in range(D):
-        launch_scan(sides.worker, &sides.scans[d], split.groups, split.unit_parts)
+        launch_scan(sides.worker, &sides.jobs[d].scan, split.groups, split.unit_parts)
     return 0
 
 
@@ -127,70 +127,88 @@ def stack_forward(kind, Packing rows not None, list slots, index D, ndarray x, h
         for d in range(D):
             x_k = mirrored(below, rows) if d else below
             state = state_of(h0, k + d, count, rows), state_of(c0, k + d, count, rows)
-            results[d] = x_k, prepare_forward(&sides.scans[d], kind, rows.sizes, weights[k + d], x_k, state, leading, saves)
+            s = &sides.jobs[d].scan
+            results[d] = x_k, prepare_forward(s, kind, rows.sizes, weights[k + d], x_k, state, leading, saves)
         launch_layer(&sides, D, split_layer(kind, rows, weights[k], D))
 
-        s = &sides.scans[0]
+        s = &sides.jobs[0].scan
         if k == 0:
             h = new_states(count, rows, s.P, x)
             c = new_states(count, rows, s.H, x) if has_c(s.cell) else None
         for d in range(D):
             x_k, (y, _, _, hs, saved, _) = results[d]
-            keep_state(h, k + d, rows, sides.scans[d].h)
-            keep_state(c, k + d, rows, sides.scans[d].c)
+            keep_state(h, k + d, rows, sides.jobs[d].scan.h)
+            keep_state(c, k + d, rows, sides.jobs[d].scan.c)
             if saves:
                 kept += x_k, hs, saved
         if D == 2:
             y = new_with_width(below, 2 * s.P)
             copy(cols_of(as_rows(y), 0, s.P), s.y)
-            take_into(cols_of(as_rows(y), s.P, s.P), sides.scans[1].y, rows.mirror)
+            take_into(cols_of(as_rows(y), s.P, s.P), sides.jobs[1].scan.y, rows.mirror)
         below = y
     return unpacked(below, rows, x), h, c, kept
 
 
-def stack_backward(kind, Packing rows not None, list slots, index D, ndarray x, tuple arrays, kept, dy, dh, dc,
-                   needed):
+def stack_backward(kind, Packing rows not None, list slots, index D, ndarray x, tuple arrays, kept, dy, dh, dc, needed):
     """Returns the gradients of x, h0, c0 and each of the arrays. One that is not `needed` may be None."""
-    cdef list weights = weights_by_scan(slots, arrays), results = [None] * D
-    cdef index d, k, count = len(weights), last = 3 + len(arrays)
-    cdef list gradients = [None] * last
+    cdef list weights = weights_by_scan(slots, arrays), prepared = [None] * D
+    cdef list needs = needs_by_scan(slots, needed, D), dxs = [None] * D, dweights = [None] * len(weights)
+    cdef index d, k, count = len(weights)
     cdef tuple leading = (rows.B,)
     cdef Sides sides
-    cdef Scan* s
+    cdef Blocks* job = &sides.jobs[0]
     cdef Split split
-    sides.worker = backward_worker
+    cdef bint in_blocks = False
+    dh0 = dc0 = None
     if dy is not None:
         dy = packed(dy, rows)
     for k from count - D >= k >= 0 by D:
         split = split_layer(kind, rows, weights[k], D)
         for d in range(D):
+            job = &sides.jobs[d]
+            job.scan = describe(kind, rows.sizes, weights[k + d], rows.B)
+            in_blocks = suits_blocks(&job.scan, split.groups, split.unit_parts)
             x_k, hs, saved = kept[3 * (k + d)], kept[3 * (k + d) + 1], kept[3 * (k + d) + 2]
-            h_prev = taken(hs, as_rows(hs), rows.before) if rows.before.at else hs[:rows.N]
             dy_k = direction_of(dy, d, D, rows)
-            block = kind, rows.sizes, weights[k + d], x_k, hs[rows.B:], saved
             dstate = state_of(dh, k + d, count, rows), state_of(dc, k + d, count, rows)
-            steps = prepare_backward(&sides.scans[d], block, h_prev, dy_k, dstate, leading, needed[1], False, split.groups)
-            results[d] = x_k, h_prev, dy_k, steps
+            if in_blocks:
+                made = prepare_blocks(job, x_k, hs, saved, dy_k, dstate, leading, needs[k + d], split.groups)
+            else:
+                made = prepare_whole(&job.scan, rows, x_k, hs, saved, dy_k, dstate, needed[1], split.groups)
+            prepared[d] = made, dy_k
+        sides.worker = blocks_worker if in_blocks else backward_worker
         launch_layer(&sides, D, split)
 
-        dy = None  # of the layer below
-        for d in range(D - 1, -1, -1):
-            s = &sides.scans[d]
-            x_k, _, _, steps = results[d]
-            if k or needed[0]:
-                dy = add_dx(dy, s, x_k, d, rows)
-            for place, _, _ in reversed(slots[k + d]):
-                last -= 1
-                if needed[last]:
-                    gradients[last] = weight_gradient(place, s, x_k, steps)
-            if k + d == count - 1:
-                gradients[1] = new_states(count, rows, s.P, x) if needed[1] else None
-                gradients[2] = new_states(count, rows, s.H, x) if needed[2] else None
-            keep_state(gradients[1], k + d, rows, s.dh)
-            keep_state(gradients[2], k + d, rows, s.dc)
-    if needed[0]:
-        gradients[0] = unpacked(dy, rows, x)
+        if k + D == count:
+            dh0 = new_states(count, rows, job.scan.P, x) if needed[1] else None
+            dc0 = new_states(count, rows, job.scan.H, x) if needed[2] else None
+        for d in range(D):
+            job, made = &sides.jobs[d], prepared[d][0]
+            all_nine = finish_blocks(job, made) if in_blocks else finish_whole(&job.scan, made, needs[k + d])
+            dxs[d], dweights[k + d] = all_nine[0], all_nine[3:]
+            keep_state(dh0, k + d, rows, job.scan.dh)
+            keep_state(dc0, k + d, rows, job.scan.dc)
+        dy = dxs[0]  # this layer's dx is the dy of the one below
+        if D == 2 and dy is not None:
+            add_to(dy, mirrored(dxs[1], rows))
+
+    gradients = [None if dy is None else unpacked(dy, rows, x), dh0, dc0]
+    for k in range(count):
+        gradients += [dweights[k][place] for place, _, _ in slots[k]]
     return gradients
+
+
+cdef list needs_by_scan(list slots, needed, index D):
+    """Which of each scan's inputs need a gradient, in the order of Gradients."""
+    cdef list found = [], needs
+    cdef index k, i = 3
+    for k in range(len(slots)):
+        needs = [k >= D or needed[0], needed[1], needed[2], None, None, None, None, None, None]
+        for place, _, _ in <list>slots[k]:
+            needs[3 + <index>place] = needed[i]
+            i += 1
+        found.append(needs)
+    return found
 
 
 cdef direction_of(ndarray dy, index d, index D, Packing rows):
@@ -202,20 +220,19 @@ cdef direction_of(ndarray dy, index d, index D, Packing rows):
     return taken(dy, half, rows.mirror if d else Integers(NULL, 0))
 
 
-cdef ndarray add_dx(ndarray dx, Scan* s, ndarray x, index d, Packing rows):
-    """dx + dxw @ W_ih, in the first direction's order. The reverse direction comes first, when there is no dx yet."""
-    if dx is not None:
-        return filled_with_product(dx, as_rows(dx), s.dxw, s.w_ih)
-    dx = filled_with_product(new_like(x), absent(), s.dxw, s.w_ih)
-    return mirrored(dx, rows) if d else dx
+cdef tuple prepare_whole(Scan* s, Packing rows, x, hs, saved, dy, dstate, bint needs_dh0, int groups):
+    """As `prepare_blocks`, for a scan that goes back through all its steps before any product is taken."""
+    h_prev = taken(hs, as_rows(hs), rows.before) if rows.before.at else hs[:rows.N]
+    steps, vectors = prepare_backward(s, hs[rows.B:], saved, h_prev, dy, dstate, (rows.B,), needs_dh0, False, groups)
+    return x, h_prev, steps, vectors
 
 
-cdef weight_gradient(int place, Scan* s, ndarray x, tuple steps):
-    """Of the weight at this place in `Weights`, as in KernelScan.through_time."""
-    if place == 0:
-        return new_product(transposed(s.dxw), as_rows(x), x)
-    if place == 1:
-        return new_product(transposed(s.dhw), s.h_prev, x)
-    if place == 5:
-        return new_product(transposed(s.dh_total), s.m, x)
-    return summed(steps[7 + place - 2])  # db_ih, db_hh or dw_ch
+cdef tuple finish_whole(Scan* s, tuple arrays, list needs):
+    """Returns the fields of Gradients, as KernelScan.through_time does."""
+    x, _, _, vectors = arrays
+    dx = filled_with_product(new_like(x), absent(), s.dxw, s.w_ih) if needs[0] else None
+    dw_ih = new_product(transposed(s.dxw), as_rows(x), x) if needs[3] else None
+    dw_hh = new_product(transposed(s.dhw), s.h_prev, x) if needs[4] else None
+    dw_hr = new_product(transposed(s.dh_total), s.m, x) if needs[8] else None
+    db_ih, db_hh, dw_ch = summed(vectors)
+    return dx, None, None, dw_ih, dw_hh, db_ih, db_hh, dw_ch, dw_hr

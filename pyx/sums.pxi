@@ -9,25 +9,26 @@ cdef struct Sum:
 
 
 cdef void sum_rows_worker(void* job, Thread* me) noexcept nogil:
-    cdef Sum s = (<Sum*>job)[0]
-    cdef Span mine = share(s.x.cols, me.number, me.count, 16)
-    cdef index j, n
-    for j from mine.first <= j < mine.first + mine.count by SUM_COLUMNS:
-        n = min(SUM_COLUMNS, mine.first + mine.count - j)
-        sum_columns(s.out.at + j, cols_of(s.x, j, n))
+    """Each share of the rows has a row of out."""
+    cdef Sum* s = <Sum*>job
+    cdef Span mine = share(s.x.rows, me.number, me.count, 16)
+    cdef index j
+    for j from 0 <= j < s.x.cols by SUM_COLUMNS:
+        sum_columns(row(s.out, me.number) + j, part_of(s.x, mine, Span(j, min(<index>SUM_COLUMNS, s.x.cols - j))))
 
 
 cdef void sum_columns(real* out, Matrix x) noexcept nogil:
+    cdef real run[SUM_COLUMNS + LANES]
     cdef double totals[SUM_COLUMNS]
     cdef index first, i, j, stop
     memset(totals, 0, x.cols * sizeof(double))
     for first from 0 <= first < x.rows by RUN:
         stop = min(first + RUN, x.rows)
-        memset(out, 0, x.cols * sizeof(real))
+        memset(run, 0, round_up(x.cols, LANES) * sizeof(real))
         for i from first <= i < stop by 16:
-            add_some_rows(out, rows_of(x, i, min(16, stop - i)))
+            add_some_rows(run, rows_of(x, i, min(16, stop - i)))
         for j in range(x.cols):
-            totals[j] += out[j]
+            totals[j] += run[j]
     for j in range(x.cols):
         out[j] = <real>totals[j]
 
@@ -39,16 +40,22 @@ cdef inline void add_some_rows(real* out, Matrix x) noexcept nogil:
         total = splat(0)
         for i in range(x.rows):
             total += load(row(x, i) + j, x.cols - j)
-        store(out + j, load(out + j, x.cols - j) + total, x.cols - j)
+        accumulate(out + j, total)
 
 
 cdef int launch_sum(Matrix out, Matrix x) except -1:
+    """Fills out with the sum of x's rows."""
     cdef Sum s = Sum(out, x)
-    return launch(sum_rows_worker, &s, min(threads_for(MOVE * x.rows * x.cols), 1 + x.cols // 64))
+    cdef int shares = min(threads_for(MOVE * x.rows * x.cols), 1 + x.rows // 64)
+    if shares == 1:
+        return launch(sum_rows_worker, &s, 1)
+    cdef Memory memory = Memory.__new__(Memory, shares * x.cols * sizeof(real))
+    s.out = dense(<real*>aligned(memory.block), shares, x.cols)
+    launch(sum_rows_worker, &s, shares)
+    return launch_sum(out, s.out)
 
 
 def sum_rows(out, x):
-    """Fills out with the sum of x's rows."""
     cdef Matrix m = matrix(x, READ)
     launch_sum(matrix(out, WRITE, 1, m.cols), m)
 

@@ -45,14 +45,15 @@ cdef struct Thread:
     Team* team
     index number, count  # which share this is, of how many
     index barriers       # how many this thread has passed
-    bint leads           # whether this is the thread that Python called
-    Block scratch[12]
+    index thread         # which thread has this share. Number 0 is the one that Python called
+    Block scratch[16]
     index scratch_count
 
 include "helpers.pxi"
 
 cdef enum:
     MOVE = 8  # what it costs to move a number, as in kernels/splitting.py
+    TINY = 1 << 12  # a job of less takes no longer than to ask how many threads it should have
 
 cdef bint on_openmp = HAS_OPENMP
 cdef object cpu = None  # kernels/cpu.py, which chooses the threads for those kernels that are called from elsewhere
@@ -64,7 +65,7 @@ def connect(module):
 
 
 cdef int threads_for(index work) except -1:
-    return cpu.threads_for(work)
+    return cpu.threads_for(work) if work >= TINY else 1
 
 
 cdef int launch(Worker worker, void* job, int shares, bint meets=False) except -1:
@@ -73,7 +74,7 @@ cdef int launch(Worker worker, void* job, int shares, bint meets=False) except -
     memset(&team, 0, sizeof(team))
     team.worker, team.job, team.shares, team.meets, team.stop_at = worker, job, shares, meets, INT64_MAX
     team.started = team.looked_for_signals = wall_time()
-    cdef int threads = shares if meets else min(shares, room_for_threads())
+    cdef int threads = shares if meets or shares == 1 else min(shares, room_for_threads())
     if threads == 1:
         with nogil:
             run_shares(&team, 0, 1)
@@ -106,7 +107,7 @@ cdef void run_shares(Team* team, index thread, index threads) noexcept nogil:
     cdef index number
     cdef uint64_t mode = float_mode()
     set_float_mode(mode | FLUSH_TO_ZERO)  # vanishing gradients pass through subnormals, which some cores crawl on
-    me.team, me.count, me.barriers, me.leads = team, threads if team.meets else team.shares, 0, thread == 0
+    me.team, me.count, me.barriers, me.thread = team, threads if team.meets else team.shares, 0, thread
     for number from thread <= number < me.count by threads:
         me.number, me.scratch_count = number, 0
         team.worker(team.job, &me)
@@ -116,7 +117,7 @@ cdef void run_shares(Team* team, index thread, index threads) noexcept nogil:
 
 cdef bint interrupted(Thread* me) noexcept nogil:
     """Whether a long worker should give up. Threads that meet all learn of it after the same barrier."""
-    if me.leads and me.team.stop_at == INT64_MAX and wall_time() > me.team.looked_for_signals + 0.2:
+    if me.thread == 0 and me.team.stop_at == INT64_MAX and wall_time() > me.team.looked_for_signals + 0.2:
         me.team.looked_for_signals = wall_time()
         with gil:
             if PyErr_CheckSignals() < 0:
@@ -126,7 +127,7 @@ cdef bint interrupted(Thread* me) noexcept nogil:
 
 cdef real* scratch(Thread* me, index size) noexcept nogil:
     """Memory until the worker returns. Check `me.team.out_of_memory` before using it."""
-    cdef Block block = allocate(size * sizeof(real))
+    cdef Block block = allocate(size * sizeof(real), me.thread)
     me.scratch[me.scratch_count] = block
     me.scratch_count += 1
     if block.start == NULL:
@@ -173,11 +174,10 @@ def use_openmp(bint wanted):
 
 def after_fork():
     """Only the thread that forked lives on in the child, which would wait for the others for ever."""
-    global idle_helpers, pool_lock, pool_blocks, pool_bytes
+    global idle_helpers
     idle_helpers = NULL
     use_openmp(False)  # which has no way to forget its threads
-    pool_lock = PyThread_allocate_lock()  # one of them may have been inside the pool
-    pool_blocks = pool_bytes = 0
+    forget_pool()
 
 
 if hasattr(os, "register_at_fork"):

@@ -186,6 +186,26 @@ def adam(d):
     return [p, m, v]
 
 
+def broadcasting(d):
+    shape = [d.pick(0, 1, 2, 2, 3, 3, 5, 17) for _ in range(d.pick(0, 1, 2, 3, 4, 5))]
+
+    def operand():
+        own = [d.pick(size, size, 1) for size in shape[d.pick(0, 0, 1, 2) :]]
+        return d.leaf(*own, scales=[1], special=[0.0, np.nan])
+
+    a, b = operand(), d.pick(operand(), operand(), 2, -0.3)
+    function = d.pick(operator.add, operator.sub, operator.mul)
+    inputs = [x for x in (a, b) if isinstance(x, mr.Tensor)]
+    return [*d.gradients([function(a, b), function(b, a)], inputs, special=[0.0]), a / b, b / a]
+
+
+def linear(d):
+    leading, I, O = [d.size() for _ in range(d.pick(0, 1, 1, 2))], d.size(), d.size()
+    x, weight, bias = (d.leaf(*shape, scales=[1], special=[0.0, np.nan]) for shape in [(*leading, I), (O, I), (O,)])
+    y = d.pick(F.linear(x, weight, bias), F.linear(x, weight), x @ weight.T, x @ weight.T.contiguous())
+    return d.gradients(y, [x, weight, bias], special=[0.0])
+
+
 def large_arithmetic(d):
     shape = d.pick((1, 33_000), (33_000, 1), (181, 183), (3, 11_001))
     a = d.leaf(*shape, scales=(1, 100, 1e-30, 1e30))
@@ -262,7 +282,7 @@ def instruction(d):
 CASES = [
     matmul, batch_matmul, copies, rows, rectify, dropout, softmax, cross_entropy, clip, adam, large_arithmetic,
     convolution, recurrent, fused_cell, instruction, negative_log_likelihood, activations, sums, layer_norm,
-    losses_for_values, in_place_sums, joins,
+    losses_for_values, in_place_sums, joins, broadcasting, linear,
 ]  # fmt: skip
 
 

@@ -277,7 +277,7 @@ class Sums:
         if entry in self.owned:
             kernels.add_to(grads[entry], part)
         else:
-            grads[entry] = part if is_first else grads[entry] + part
+            grads[entry] = part if is_first else kernels.add(grads[entry], part)
             if (fresh or not is_first) and not self.on_tensors:
                 self.owned.add(entry)
         if not entry.shape and isinstance(grads[entry], np.generic):  # NumPy makes a number of a 0-d result

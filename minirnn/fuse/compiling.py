@@ -59,7 +59,7 @@ class Program:
         threads = min(most, sizes.item(0))  # each takes some of the sequences
         helpers = 0
         if threads == 1:  # others can share its products, if each barrier pays
-            helpers = min(most - 1, self.largest_product // (3 * BARRIER))
+            helpers = min(most - 1, self.largest_product // BARRIER)
 
         given = self.literals.copy()
         for i, (storage, name, width) in self.others:

@@ -2,6 +2,7 @@
 
 import functools
 import math
+import operator
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from contextvars import ContextVar
@@ -57,6 +58,7 @@ def _add_to(x: Array, other: Array, scale: float = 1) -> object:
 
 
 add_to = on_cpu("add_to", _add_to)
+add = on_cpu("add", operator.add)
 
 
 def scale(x: Array, factor: float) -> None:

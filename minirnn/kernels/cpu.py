@@ -8,13 +8,14 @@ from typing import Any, TypeVar
 import numpy as np
 
 from minirnn.kernels import plain
-from minirnn.kernels.interface import Array, Block, CellKind, Scanned, Shape, State, StepGradients, Weights
+from minirnn.kernels.interface import Array, Block, CellKind, Gradients, Scanned, Shape, State, StepGradients, Weights
 from minirnn.kernels.native import extension, get_num_threads, instruction_set
 from minirnn.kernels.quiet import QUIET
 from minirnn.kernels.splitting import ALONE, MOVE, UNIT, WAKE, Split, cheapest
 
 FLOAT32 = np.dtype("float32")  # for the kernels that are the same in either type
 RUN = 256  # the most float32 terms that are added one after another, as in pyx/sums.pxi
+BLOCK = 128  # rows in a block of pyx/blocks.pxi
 SHARED = 1 << 16  # elements: from here on, it pays to fill or copy on all the threads
 MaybeArray = TypeVar("MaybeArray", Array, Array | None)
 
@@ -87,16 +88,9 @@ def copy(x: Array, out: Array | None = None) -> Array:
 
 def concatenate(arrays: Sequence[Array], axis: int, shape: Shape) -> Array:
     out = empty(shape, arrays[0])
-    others = shape[:axis] + shape[axis + 1 :]
-    if out.size < len(arrays) * SHARED or any(x.shape[:axis] + x.shape[axis + 1 :] != others for x in arrays):
-        return np.concatenate(arrays, axis, out=out)
-    rows = out.reshape(math.prod(shape[:axis]), -1)  # large pieces are copied on all the threads
-    start = 0
-    for x in arrays:
-        width = x.size // len(rows)
-        copy(x.reshape(len(rows), width), rows[:, start : start + width])
-        start += width
-    return out
+    if extension(out.dtype).concatenate(out, arrays, axis):
+        return out
+    return np.concatenate(arrays, axis, out=out)
 
 
 def sum_of_squares(x: Array) -> Array:
@@ -202,10 +196,10 @@ def layer_norm_backward(dy: Array, normalised: Array, scale: Array, weight: Arra
     """The gradients of x, of the weight and of the bias."""
     shares = threads_for(2 * MOVE * dy.size)
     dx = empty(dy.shape, dy)
-    dweight, dbias = zeros((2, shares, dy.shape[1]), dy)
+    dweight, dbias = zeros((2, shares, dy.shape[1] + 32), dy)[..., :-32]  # no two shares write to one cache line
     vector = None if weight is None else weight.ravel()
     extension(dy.dtype).layer_norm_backward(dx, dweight, dbias, _unit_stride(dy), normalised, scale, vector)
-    return dx, total(dweight, (0,), False), total(dbias, (0,), False)
+    return dx, sum_rows(dweight), sum_rows(dbias)
 
 
 def dropout_mask(like: Array, seed: int, threshold: int, scale: float) -> Array:
@@ -249,7 +243,7 @@ def cross_entropy(logits: Array, targets: Array, needs_grad: bool) -> tuple[Arra
 
 def split_layer(cell: CellKind, sizes: Array, w_ih: Array, w_hh: Array, N: int, directions: int = 1) -> Split:
     """How the threads share one layer's scans."""
-    if directions * N * (w_ih.size + w_hh.size + UNIT * len(w_hh)) < WAKE:
+    if directions * N * (w_ih.size + w_hh.size + UNIT * (len(w_hh) + 16)) < WAKE:
         return ALONE
     B = sizes.item(0)
     T = 1 << ((N // B).bit_length() - 1)  # rounded down, so that few choices need to be made
@@ -289,6 +283,23 @@ def scan_backward(
     groups, unit_parts, _ = split_layer(cell, sizes, weights.w_ih, weights.w_hh, len(y))
     scan = extension(y.dtype).scan_backward
     return StepGradients(*scan(block, h_prev, dy, dstate, leading, needs_dh0, totals, groups, unit_parts))
+
+
+def backward_in_blocks(
+    block: Block, hs: Array, dy: Array | None, dstate: State, leading: Shape, needs: Sequence[object], totals: bool
+) -> tuple[Gradients, tuple[Array, Array, Array | None]] | None:
+    """What blocks.py does, with each thread on blocks of its own sequences. None if the scan does not suit that.
+
+    With `totals`, it also gives every row's dxw, dh and dc.
+    """
+    cell, sizes, weights, x, y, _ = block
+    if weights.w_ch is not None:
+        weights = weights._replace(w_ch=contiguous(weights.w_ch))
+    block = Block(cell, sizes, weights, _unit_stride(x), y, block.saved)
+    groups, unit_parts, _ = split_layer(cell, sizes, weights.w_ih, weights.w_hh, len(y))
+    kernel = extension(y.dtype).backward_in_blocks
+    found = kernel(block, hs, _unit_stride(dy), dstate, leading, needs, totals, groups, unit_parts)
+    return None if found is None else (Gradients(*found[0]), found[1])
 
 
 def conv(y: Array, x: Array, w: Array, bias: Array | None, taps: Array, groups: int, backward: bool = False) -> None:

@@ -81,7 +81,7 @@ def _divide(a: Any, b: Any) -> Array:
 DIV = Op(
     "div",
     on_cpu("div", quietly(_divide)),
-    lambda grad, out, a, b: grad / b,
+    on_cpu("div_da", lambda grad, out, a, b: grad / b),
     lambda grad, out, a, b: -grad * (a / b) / b,
     keeps=["second", "first second"],
     fresh=True,

@@ -190,8 +190,9 @@ class Split(MultiOp):
         pieces = self.pieces
         used = next(iter(grad.values()))
         if not isinstance(used, autograd.Tensor):
-            basics = kernels.basics(used)
-            joined = (basics.empty if len(grad) == len(pieces) else basics.zeros)(self.shape, used)
+            if len(grad) == len(pieces):
+                return [Cat(self.axis, self.unbinds).forward(*[grad[i] for i in range(len(pieces))])]
+            joined = kernels.basics(used).zeros(self.shape, used)
             for position, part in grad.items():
                 joined[pieces[position].basic] = part
             return [joined]

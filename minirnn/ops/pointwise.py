@@ -131,7 +131,7 @@ def exp(x: Tensor) -> Tensor:
     return apply(EXP, floating(x))
 
 
-EXP = Op("exp", quietly(np.exp), lambda grad, out, x: grad * out, keeps=["out"])
+EXP = Op("exp", quietly(np.exp), on_cpu("exp_backward", lambda grad, out, x: grad * out), keeps=["out"], fresh=True)
 
 
 def log(x: Tensor) -> Tensor:

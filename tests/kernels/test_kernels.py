@@ -175,6 +175,32 @@ def test_pooled_memory_is_aligned_and_not_reused_while_a_view_lives():
     assert not np.shares_memory(view, other)
 
 
+def test_the_pool_gives_back_the_newest_block_of_a_size_and_no_block_twice(rng):
+    like = np.ones(1, "f")
+    addresses = [cpu.empty((size,), like).ctypes.data for size in (50_000, 9_000, 49_990)]
+    assert addresses[0] == addresses[2] != addresses[1]
+    live = {}
+    for i in range(400):  # more in all than the pool keeps
+        live[i] = cpu.empty((int(2 ** rng.uniform(11, 23)),), like)
+        live[i][[0, -1]] = i
+        if len(live) > 40:
+            gone = rng.choice(list(live))
+            assert live.pop(gone)[[0, -1]].tolist() == [gone, gone]
+
+
+@DTYPES
+@pytest.mark.parametrize("shape", [(3, 70_001), (9000, 3), (700, 1030), (41, 57, 83)])
+def test_large_joins_and_sums(shape, dtype, rng):
+    pieces = list(rng.standard_normal((3, *shape)).astype(dtype))
+    pieces[1] = np.repeat(pieces[1], 2, -1)[..., : shape[-1]]  # whose rows lie apart
+    for axis in range(len(shape)):
+        same(mr.cat([wrap(x) for x in pieces], axis), np.concatenate(pieces, axis))
+        same(mr.stack([wrap(x) for x in pieces], axis), np.stack(pieces, axis))
+    close(wrap(pieces[0]).sum(0), pieces[0].sum(0, float))
+    close(cpu.sum_of_squares(pieces[1]), np.square(pieces[1], dtype=float).sum())
+    close(wrap(pieces[0]) * wrap(pieces[2][..., :1, :]), pieces[0] * pieces[2][..., :1, :])
+
+
 @DTYPES
 @pytest.mark.parametrize("shape", [(67, 31, 33), (1, 2003, 37), (3, 1367, 17), (131, 127, 5)])
 def test_large_copies_and_zeros(shape, dtype, rng):

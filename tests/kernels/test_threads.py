@@ -212,7 +212,7 @@ def test_up_to_64_threads_more_is_never_dearer(seed, monkeypatch):
 
 @pytest.mark.parametrize(
     ("T", "B", "H", "on_2", "most_of_64"),
-    [(5, 3, 7, (1, 1), 1), (50, 16, 32, (2, 1), 8), (200, 1, 128, (1, 2), 4), (35, 20, 650, (1, 2), 64)],
+    [(5, 3, 7, (1, 1), 1), (50, 16, 32, (2, 1), 8), (200, 1, 128, (1, 2), 4), (35, 20, 650, (1, 2), 48)],
 )
 def test_small_scans_get_few_threads_and_few_sequences_share_their_units(T, B, H, on_2, most_of_64):
     scan = splitting.Scan(T, B, H, 4 * H * 8, 4 * H * H, 4)

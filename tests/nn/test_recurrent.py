@@ -19,8 +19,8 @@ import minirnn as mr
 import minirnn.nn.functional as F
 from minirnn import nn
 from minirnn.autograd.tape import wrap
-from minirnn.kernels import cpu
-from minirnn.nn.scan import streaming
+from minirnn.kernels import cpu, native
+from minirnn.nn.scan import at_once, streaming
 
 VARIANTS = MODES | {
     "peepholes": lambda *sizes, **options: nn.LSTM(*sizes, peepholes=True, **options),
@@ -91,6 +91,8 @@ def test_kernels_match_the_reference_for_random_options(seed, kernels, monkeypat
     monkeypatch.setattr(cpu, "split_layer", lambda *_: split)
     block_rows = pick(1, 10, 2048)
     cut_into_blocks(monkeypatch, x, block_rows)
+    if pick(False, True):
+        one_scan_at_a_time(monkeypatch)
 
     def run():
         mr.manual_seed(seed)
@@ -99,6 +101,112 @@ def test_kernels_match_the_reference_for_random_options(seed, kernels, monkeypat
     found = run()
     with mr.reference():
         close(found, run())
+
+
+def one_scan_at_a_time(monkeypatch):
+    monkeypatch.setattr(at_once, "SHORT_ROWS", 0)
+    monkeypatch.setattr(at_once, "SHORT_SIZE", 0)
+
+
+def random_call(rng, T, B):
+    """A layer with random options, its arguments, and those of its inputs that need a gradient."""
+
+    def pick(*choices):
+        return choices[rng.integers(len(choices))]
+
+    I, H, dtype = pick(1, 3, 9, 17, 70), pick(2, 5, 16, 19, 49), pick(mr.float32, mr.float64)
+    options = pick({}, {"bidirectional": True}, {"reverse": True}) | {"bias": pick(True, True, False)}
+    layer = VARIANTS[pick(*VARIANTS)](I, H, pick(1, 1, 2, 3), batch_first=pick(False, True), dtype=dtype, **options)
+    x = leaf(*((B, T) if layer.batch_first else (T, B)), I, dtype=dtype)
+    state = pick(None, random_state(layer, B, dtype=dtype))
+    lengths = pick(None, None, rng.integers(0, T + 1, B), np.sort(rng.integers(1, T + 1, B))[::-1], [T - 1] * B)
+    inputs = flat([x, *([] if state is None else [state]), *layer.parameters()])
+    for t in inputs:
+        t.data = wrap(pick(t.array, t.array, *odd_layouts(t.array)))
+    for frozen in inputs[: pick(0, 0, -1)]:
+        frozen.requires_grad = pick(False, True)
+    return layer, (x, state, lengths), [t for t in inputs if t.requires_grad]
+
+
+@pytest.mark.cpu_only
+def test_long_scans_whose_threads_take_their_own_products(kernels, seeds, monkeypatch):
+    for seed in seeds(25):
+        rng = np.random.default_rng(seed)
+        T, B = [(140, 1), (45, 7), (23, 41), (3, 150), (2, 301)][seed % 5]
+        layer, arguments, inputs = random_call(rng, T, B)
+        split = int(rng.integers(1, 4)), 1, layer.bidirectional and rng.random() < 0.5
+        monkeypatch.setattr(cpu, "split_layer", lambda *_, split=split: split)
+        used = rng.permutation(1 + len(layer.state_sizes))[: rng.integers(1, 4)]
+
+        def run(layer=layer, arguments=arguments, inputs=inputs, used=used):
+            outputs = flat(layer(*arguments))
+            return with_gradients([outputs[i] for i in used] + [0 * sum(t.sum() for t in inputs)], inputs)
+
+        found = run()
+        with mr.reference():
+            close(found, run())
+
+
+@pytest.mark.cpu_only
+@pytest.mark.parametrize("threads", [1, 2, 6])
+def test_a_call_has_the_same_bits_at_once_or_scan_by_scan_or_recorded(threads, seeds, monkeypatch):
+    monkeypatch.setattr(native, "_threads", threads)
+    for seed in seeds(40):
+        T, B = [(1, 1), (2, 3), (9, 5), (150, 1), (40, 2), (31, 37), (3, 150)][seed % 7]
+        layer, arguments, inputs = random_call(np.random.default_rng(seed), T, B)
+
+        def run(layer=layer, arguments=arguments, inputs=inputs):
+            return with_gradients([*flat(layer(*arguments)), 0 * sum(t.sum() for t in inputs)], inputs)
+
+        found = run()
+        with mr.record(layer):
+            same(run(), found)
+        with monkeypatch.context() as patch:
+            one_scan_at_a_time(patch)
+            same(run(), found)
+
+
+@pytest.mark.cpu_only
+def test_a_short_stack_is_one_entry_with_second_derivatives_as_it_was_called():
+    layer = nn.LSTM(2, 3, 2, batch_first=True, bidirectional=True, dropout=0.5, dtype=mr.float64).eval()
+    x, state, lengths = leaf(3, 4, 2), random_state(layer, 3), np.array([2, 4, 0])
+    inputs = flat([x, state, *layer.parameters()])
+
+    def second_derivatives(after_the_call):
+        y, (_, c) = layer(x, state, lengths)
+        after_the_call()
+        first = mr.autograd.grad((y * y).sum() + (c * c).sum(), inputs, create_graph=True)
+        return with_gradients(first, inputs)
+
+    def change_things():
+        lengths[:] = 1
+        layer.train()
+        layer.weight_hh_l0 = nn.Parameter(mr.zeros_like(layer.weight_hh_l0))
+
+    assert len(mr.tape(layer(x, state, lengths)[0])) == 1
+    with mr.reference():
+        expected = second_derivatives(lambda: None)
+    close(second_derivatives(change_things), expected)
+
+
+@pytest.mark.parametrize("options", [{"num_layers": 2}, {"bidirectional": True}])
+def test_a_stack_names_a_weight_that_does_not_fit(options):
+    layer, x = nn.GRU(2, 3, **options), mr.randn(4, 2, 2)
+    name = list(layer.state_dict())[-1]
+    for wrong, message in [(mr.zeros(1, 9), name), (mr.zeros(8), name), (mr.zeros(9).double(), "one type")]:
+        setattr(layer, name, nn.Parameter(wrong))
+        with pytest.raises(RuntimeError, match=message):
+            layer(x)
+    setattr(layer, name, None)
+    with pytest.raises(RuntimeError, match=name):
+        layer(x)
+
+
+def test_a_stacks_output_can_be_edited_before_the_backward_pass():
+    layer, x = nn.RNN(2, 3, 2, dtype=mr.float64), leaf(4, 2, 2)
+    y = layer(x)[0]
+    y *= 3
+    close(with_gradients(y, [x, *layer.parameters()]), with_gradients(3 * layer(x)[0], [x, *layer.parameters()]))
 
 
 @every_variant

@@ -1,19 +1,15 @@
 """What RNN, LSTM and GRU share: parameters with PyTorch's names, and a cell that the kernels know."""
 
 from collections.abc import Sequence
-from typing import Any
 
-from minirnn import kernels
 from minirnn.arguments import check_flags
 from minirnn.autograd.tensor import Tensor
-from minirnn.kernels import cpu
 from minirnn.kernels.interface import Array, CellKind, DType, Shape
 from minirnn.nn.cells.standard import WEIGHT_NAMES, StandardCell
 from minirnn.nn.init import new_parameter
-from minirnn.nn.scan.at_once import KernelStack
+from minirnn.nn.scan.at_once import run_at_once
 from minirnn.nn.scan.flat import flat_order, given_weights, unflatten
 from minirnn.nn.scan.on_kernels import KernelScan
-from minirnn.nn.scan.packing import Lengths, checked_lengths
 from minirnn.nn.scan.probes import Probe
 from minirnn.nn.scan.stack import RecurrentStack, UserState
 from minirnn.nn.scan.unrolled import State, Step
@@ -26,6 +22,7 @@ class RNNBase(RecurrentStack[UserState]):
 
     _kind: CellKind  # the cell, to the kernels
     _cell_class: type[StandardCell]  # and in Python
+    _at_once = run_at_once  # only for speed
     proj_size = 0
 
     def _add_weights(self, bias: bool, device: str | None, dtype: DType | None) -> None:
@@ -45,7 +42,6 @@ class RNNBase(RecurrentStack[UserState]):
                 self._shapes |= {name + suffix: shape for name, shape in shapes.items()}
                 self._slots.append([(WEIGHT_NAMES.index(name), name + suffix, shapes[name]) for name in shapes])
 
-        self._short_rows = max(2048, (1 << 19) // (len(self._kind.gates) * self.hidden_size + self.input_size))
         if (flat := given_weights.get()) is not None:
             vars(self).update(unflatten(flat, self._shapes))
             return
@@ -60,29 +56,6 @@ class RNNBase(RecurrentStack[UserState]):
         h0 = None if state is None else state[0]
         c0 = None if state is None or len(state) == 1 else state[1]
         return KernelScan(self._kind, self._cell_class._step_with, sizes, probe)(x, h0, c0, *weights)
-
-    def _at_once(self, x: Tensor, hx: Any, lengths: Lengths | None, T: int, B: int) -> Sequence[Tensor] | None:
-        """All the layers and directions as one entry. None unless the call is short, on the CPU and with no dropout."""
-        is_short = 0 < T * B <= self._short_rows
-        if not is_short or (self.dropout and self.training) or kernels.compiled(x.array) is not cpu:
-            return None
-        h0 = c0 = None
-        if hx is not None:
-            state = self._checked_state(hx, x, B if x.array.ndim == 3 else None)
-            h0, c0 = state if len(state) == 2 else (state[0], None)
-        if lengths is not None:
-            lengths = checked_lengths(lengths, B)
-        extension = cpu.extension(x.array.dtype)
-        packing = extension.Packing(T, B, lengths, self.batch_first, self.reverse, self.bidirectional)
-        if packing.N == 0:
-            return None
-        stack = KernelStack(self, extension, packing, (T, B, self.batch_first, lengths))
-        try:
-            return stack(x, h0, c0, *[getattr(self, name) for name in self._shapes])
-        except (AttributeError, TypeError, ValueError):  # then find out which weight is wrong, and say so
-            for k in range(len(self._slots)):
-                self.weights(k, x)
-            raise
 
     def weights(self, k: int, x: Tensor | None = None) -> list[Tensor | None]:
         """The six `Weights` of layer and direction k, checked against x. Reading them afresh leaves no stale copy."""

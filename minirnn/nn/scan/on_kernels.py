@@ -11,7 +11,7 @@ from typing import Any, NamedTuple
 from minirnn.autograd.kernel_op import KernelOp
 from minirnn.autograd.tape import Sources
 from minirnn.autograd.tensor import Tensor
-from minirnn.kernels import blocks
+from minirnn.kernels import blocks, cpu
 from minirnn.kernels.interface import Array, Block, CellKind, Gradients, Shape, State, Weights
 from minirnn.nn.scan.probes import Probe, show_gates, show_gradients
 from minirnn.nn.scan.unrolled import Step, unroll
@@ -87,7 +87,9 @@ class KernelScan(KernelOp):
         needs = Needs(*needed)
 
         is_full = self.sizes.item(-1) == B  # every sequence reaches the last step
-        if is_full and N <= self.kernels.block_rows(weights):
+        if N >= cpu.BLOCK and (found := self.in_one_kernel(needs, block, hs, dy, dstate)):
+            d = found
+        elif is_full and N <= self.kernels.block_rows(weights):
             d = self.through_time(needs, block, hs[:N], dy, dstate)
         else:  # ragged, or too long for its gradients to stay in cache
             d = blocks.backward(self.kernels, partial(self.through_time, needs), block, hs, dy, dstate, bool(needs.x))
@@ -114,7 +116,7 @@ class KernelScan(KernelOp):
         needs_dh0 = bool(needs.h0 or first_row)
         steps = self.kernels.scan_backward(block, h_prev, dy, dstate, self.leading, needs_dh0, bool(self.probe))
         if self.probe:
-            show_gradients(self.probe, self.cell, first_row, steps)
+            show_gradients(self.probe, self.cell, first_row, steps.dxw, steps.dh, steps.dc)
 
         # The rest is not recurrent: each is one product over all the steps.
         dx = matmul(steps.dxw, block.weights.w_ih, out=into) if needs.x else None  # (N, I)
@@ -124,3 +126,12 @@ class KernelScan(KernelOp):
         if needs.w_hr and steps.dh is not None and steps.m is not None:  # h is projected
             dw_hr = matmul(steps.dh.T, steps.m)  # (P, H)
         return Gradients(dx, steps.dh0, steps.dc0, dw_ih, dw_hh, steps.db_ih, steps.db_hh, steps.dw_ch, dw_hr)
+
+    def in_one_kernel(self, needs: Needs, block: Block, hs: Array, dy: Array | None, dstate: State) -> Gradients | None:
+        """Only for speed: `through_time` in one call, where the CPU has a kernel that suits the scan."""
+        if self.kernels is not cpu:
+            return None
+        found = cpu.backward_in_blocks(block, hs, dy, dstate, self.leading, needs, bool(self.probe))
+        if found and self.probe:
+            show_gradients(self.probe, self.cell, 0, *found[1])
+        return found[0] if found else None

@@ -7,7 +7,7 @@ from typing import Any, NamedTuple, Protocol
 
 from minirnn.autograd.mode import filling_grads, is_grad_enabled
 from minirnn.autograd.tensor import Tensor
-from minirnn.kernels.interface import Array, CellKind, StepGradients
+from minirnn.kernels.interface import Array, CellKind
 from minirnn.nn.module import Module
 from minirnn.nn.scan.packing import Batch
 from minirnn.ops.pointwise import relu, sigmoid, tanh
@@ -101,10 +101,10 @@ def show_gates(probe: Probe, cell: CellKind, y: Array, saved: Array | None) -> N
         probe.value(("state", "c"), 0, lambda: values["f"] * values["c_prev"] + values["i"] * values["g"])
 
 
-def show_gradients(probe: Probe, cell: CellKind, first: int, steps: StepGradients) -> None:
-    for name, columns in _named_columns(steps.dxw, list(cell.gates)).items():
+def show_gradients(probe: Probe, cell: CellKind, first: int, dxw: Array, dh: Array | None, dc: Array | None) -> None:
+    for name, columns in _named_columns(dxw, list(cell.gates)).items():
         probe.gradient(("gate", name), first, columns)
-    for name, total in ("h", steps.dh), ("c", steps.dc):
+    for name, total in ("h", dh), ("c", dc):
         if total is not None:
             probe.gradient(("state", name), first, total)
 
