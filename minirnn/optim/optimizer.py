@@ -1,7 +1,7 @@
 """What every optimiser shares: groups of parameters with their settings, and some state for each parameter."""
 
 from collections import defaultdict
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Iterable, Iterator
 from typing import Any
 
 import numpy as np
@@ -115,12 +115,19 @@ class Optimizer:
             with enable_grad():
                 loss = closure()
         for group in self.param_groups:
-            maximize = group.get("maximize")
-            for p in group["params"]:
-                grad = p.grad
-                if grad is not None:
-                    self.update(p.edit(), -grad.array if maximize else grad.array, self.state[p], group)
+            self._update_group(group)
         return loss
+
+    def _update_group(self, group: Group) -> None:
+        for p, grad, state in self._to_update(group):
+            self.update(p, grad, state, group)
+
+    def _to_update(self, group: Group) -> Iterator[tuple[Array, Array, State]]:
+        maximize = group.get("maximize")
+        for p in group["params"]:
+            grad = p.grad
+            if grad is not None:
+                yield p.edit(), -grad.array if maximize else grad.array, self.state[p]
 
     def update(self, p: Array, grad: Array, state: State, group: Group) -> None:
         """One step for one parameter.

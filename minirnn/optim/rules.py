@@ -5,6 +5,7 @@ from typing import Any
 import numpy as np
 
 from minirnn import kernels
+from minirnn.kernels.devices import gpu
 from minirnn.kernels.interface import Array
 from minirnn.ops.arithmetic import ADD, DIV, MUL
 from minirnn.optim.optimizer import Group, Optimizer, Parameters, State, running
@@ -203,23 +204,42 @@ class Adam(Optimizer):
         super().__init__(params, settings | flags)
 
     def update(self, p: Array, grad: Array, state: State, group: Group) -> None:
-        step, lr = _count_step(state), float(group["lr"])
-        m, v = running(state, "exp_avg", p), running(state, "exp_avg_sq", p)
-        if group["decoupled_weight_decay"]:
-            shrink = 1 - lr * group["weight_decay"]
-        else:
-            shrink, grad = 1, _with_decay(grad, p, group)
+        (p, grad, m, v), (step, lr, betas, eps, shrink) = self._arguments(p, grad, state, group)
         if not group["amsgrad"]:
             # The equations are in kernels/plain.py.
-            kernels.basics(p).adam(p, grad, m, v, step, lr, group["betas"], group["eps"], shrink)
+            kernels.basics(p).adam(p, grad, m, v, step, lr, betas, eps, shrink)
             return
-        beta1, beta2 = group["betas"]
+        beta1, beta2 = betas
         _blend(m, grad, beta1)
         _blend(v, grad * grad, beta2)
         largest = running(state, "max_exp_avg_sq", p)
         np.maximum(largest, v, out=largest)
         m_hat, v_hat = m / (1 - beta1**step), largest / (1 - beta2**step)
-        p[...] = shrink * p - lr * m_hat / (np.sqrt(v_hat) + group["eps"])
+        p[...] = shrink * p - lr * m_hat / (np.sqrt(v_hat) + eps)
+
+    def _arguments(
+        self, p: Array, grad: Array, state: State, group: Group
+    ) -> tuple[tuple[Array, ...], tuple[Any, ...]]:
+        """Counts the step, and gives the arrays and the numbers that the equations take."""
+        lr = float(group["lr"])
+        m, v = running(state, "exp_avg", p), running(state, "exp_avg_sq", p)
+        if group["decoupled_weight_decay"]:
+            shrink = 1 - lr * group["weight_decay"]
+        else:
+            shrink, grad = 1, _with_decay(grad, p, group)
+        return (p, grad, m, v), (_count_step(state), lr, group["betas"], group["eps"], shrink)
+
+    def _update_group(self, group: Group) -> None:
+        """Only for speed: on a GPU each launch is dear, so parameters that are at the same step share one."""
+        if group["amsgrad"] or type(self).update is not Adam.update or not all(p.is_cuda for p in group["params"]):
+            super()._update_group(group)
+            return
+        batches: dict[object, tuple[list[tuple[Array, ...]], tuple[Any, ...]]] = {}
+        for p, grad, state in self._to_update(group):
+            arrays, numbers = self._arguments(p, grad, state, group)
+            batches.setdefault((state["step"], p.dtype), ([], numbers))[0].append(arrays)
+        for batch, numbers in batches.values():
+            gpu().adam_together(batch, *numbers)
 
 
 class AdamW(Adam):

@@ -107,6 +107,7 @@ def test_a_training_step_never_waits_and_its_launches_do_not_grow_with_T(emulato
         nn.utils.clip_grad_norm_(model.parameters(), 1)
         optimizer.step()
         assert emulator.waits == []
+        assert emulator.launches.count("adam") == 1
         counts.append(len(emulator.launches))
         compiled.append(emulator._library.cache_info().misses)
     assert (counts[0], compiled[0]) == (counts[1], compiled[1])

@@ -106,3 +106,24 @@ def test_a_schedule_of_your_own_is_asked_for_its_rate_from_step_1():
     schedule = Halving(optim.SGD([leaf(1)], lr=1))
     schedule.step()
     assert schedule.get_last_lr() == [0.5]
+
+
+def test_adam_on_many_parameters_is_adam_on_each(rng):
+    shapes, dtypes = [(3, 70), (), (0,), (5, 9), (2000,), (7,)], [mr.float32] * 5 + [mr.float64]
+    starts = [mr.tensor(rng.standard_normal(shape), dtype=dtype) for shape, dtype in zip(shapes, dtypes, strict=True)]
+
+    def trained(make_optimizers):
+        params = [nn.Parameter(start.clone()) for start in starts]
+        params += [nn.Parameter(params[0]), nn.Parameter(starts[3].clone().T)]  # in the first's memory, and strided
+        optimizers, draws = make_optimizers(params), np.random.default_rng(1)
+        for _ in range(4):
+            for p in params:  # some miss a step
+                p.grad = mr.tensor(draws.standard_normal(p.shape), dtype=p.dtype) if draws.random() < 0.7 else None
+            for optimizer in optimizers:
+                optimizer.step()
+        return params
+
+    close(
+        trained(lambda params: [optim.Adam(params, 0.1)]),
+        trained(lambda params: [optim.Adam([p], 0.1) for p in params]),
+    )

@@ -15,6 +15,7 @@ from minirnn.kernels.interface import Array
 
 __all__ = ["block_rows", "copy", "empty", "matmul", "scan_backward", "scan_forward", "sum_rows", "zeros"]
 
+MOST_ROWS = 65535  # of a grid
 ADD_ROWS_AT_ONCE = 4096  # each id is compared with all the others in its launch
 batch_matmul, contiguous, put_rows = plain.batch_matmul, plain.contiguous, plain.put_rows
 total, negative_at, place_negative = plain.total, plain.negative_at, plain.place_negative
@@ -90,7 +91,7 @@ def cross_entropy(logits: Array, targets: Array, needs_grad: bool) -> tuple[Arra
 
 
 def clip(grads: list[Array], max_norm: float) -> Any:
-    if len(grads) > 65535 or not all(grad.flags.c_contiguous and grad.dtype == grads[0].dtype for grad in grads):
+    if len(grads) > MOST_ROWS or not all(grad.flags.c_contiguous and grad.dtype == grads[0].dtype for grad in grads):
         return plain.clip(grads, max_norm)
     on_gpu: list[Any] = grads
     table, norm = dense(np.array([(grad.data.ptr, grad.size) for grad in on_gpu], np.int64)), empty((), grads[0])
@@ -105,11 +106,27 @@ def adam(
     p: Array, grad: Array, m: Array, v: Array, step: int, lr: float, betas: tuple[float, float], eps: float,
     shrink: float,
 ) -> None:  # fmt: skip
-    if p.flags.c_contiguous and m.flags.c_contiguous and v.flags.c_contiguous:
-        numbers = lr / (1 - betas[0] ** step), 1 / (1 - betas[1] ** step), *betas, eps, shrink
-        launch(_pointwise(p), "adam", grid_for(p.size), p, dense(grad), m, v, p.size, *map(float, numbers))
-    else:
-        plain.adam(p, grad, m, v, step, lr, betas, eps, shrink)
+    adam_together([(p, grad, m, v)], step, lr, betas, eps, shrink)
+
+
+def adam_together(
+    batch: list[tuple[Any, ...]], step: int, lr: float, betas: tuple[float, float], eps: float, shrink: float
+) -> None:
+    """`adam` for each (p, grad, m, v), all of one type, in one launch. Those that it cannot take go one by one."""
+    by_address: dict[int, tuple[Any, ...]] = {}  # two parameters in one memory must not be updated at once
+    for p, grad, m, v in batch:
+        is_dense = p.flags.c_contiguous and m.flags.c_contiguous and v.flags.c_contiguous
+        if is_dense and p.data.ptr not in by_address and len(by_address) < MOST_ROWS:
+            by_address[p.data.ptr] = p, dense(grad), m, v
+        else:
+            plain.adam(p, grad, m, v, step, lr, betas, eps, shrink)
+    if not by_address:
+        return
+    rows = [(at, grad.data.ptr, m.data.ptr, v.data.ptr, p.size) for at, (p, grad, m, v) in by_address.items()]
+    table = np.array(rows, np.int64)
+    grid = min(up(int(table[:, 4].max()), 1024), 4 * limits().multiprocessors), len(table)
+    numbers = lr / (1 - betas[0] ** step), 1 / (1 - betas[1] ** step), *betas, eps, shrink
+    launch(_pointwise(batch[0][0]), "adam", grid, dense(table), *map(float, numbers))
 
 
 def conv(y: Array, x: Array, w: Array, bias: Array | None, taps: Array, groups: int, backward: bool = False) -> None:

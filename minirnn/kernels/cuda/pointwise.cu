@@ -92,10 +92,14 @@ extern "C" __global__ void scale_to_norm(real* norm, const double* partial, cons
     if (!(length + 1e-6 <= max_norm)) EACH(i, table[2 * blockIdx.y + 1]) grad[i] *= (real)scale;
 }
 
+// Row blockIdx.y of the table is the addresses of one parameter's four arrays, and their size.
 // The host has folded the bias corrections into step_size and v_scale.
-extern "C" __global__ void adam(real* p, const real* grad, real* m, real* v, index count, double step_size,
-                                double v_scale, double beta1, double beta2, double eps, double shrink) {
-    EACH(i, count) {
+extern "C" __global__ void adam(const index* table, double step_size, double v_scale, double beta1, double beta2,
+                                double eps, double shrink) {
+    const index* row = table + 5 * blockIdx.y;
+    real *p = (real*)row[0], *m = (real*)row[2], *v = (real*)row[3];
+    const real* grad = (const real*)row[1];
+    EACH(i, row[4]) {
         m[i] = (real)beta1 * m[i] + (real)(1 - beta1) * grad[i];
         v[i] = (real)beta2 * v[i] + (real)(1 - beta2) * grad[i] * grad[i];
         p[i] = (real)shrink * p[i] - (real)step_size * m[i] / (sqrt(v[i] * (real)v_scale) + (real)eps);
