@@ -36,7 +36,7 @@ cdef inline vec compute(index opcode, vec a, vec b, vec c) noexcept nogil:
     elif opcode == SIGMOID_BACKWARD: return a * b * (1 - b)
     elif opcode == SOFTPLUS: return softplus(a)
     elif opcode == BINARY_CROSS_ENTROPY: return softplus(at_most(a, -a)) + b * relu(-a) + (1 - b) * relu(a)
-    elif opcode == EXP: return exp(a)
+    elif opcode == EXP: return wide_exp(a)
     elif opcode == ABS: return at_least(a, -a) + 0  # which turns -0 into 0
     elif opcode == SIGN: return if_nonzero(is_equal(a, a), is_less(splat(0), a) - is_less(a, splat(0)), a)
     elif opcode == SQRT: return vsqrt(a)

@@ -168,6 +168,7 @@ SHORTCUTS = {
     "div": of_two(DIV),
     "div_da": lambda grad, _out, _a, b: combine(DIV, grad, b),
     "sqrt": of_one(SQRT),
+    "exp": of_one(EXP),
     "exp_backward": of_two(MUL),
     "tanh": of_one(TANH_OF),
     "tanh_backward": of_two(TANH_BACKWARD),

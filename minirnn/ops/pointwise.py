@@ -131,7 +131,13 @@ def exp(x: Tensor) -> Tensor:
     return apply(EXP, floating(x))
 
 
-EXP = Op("exp", quietly(np.exp), on_cpu("exp_backward", lambda grad, out, x: grad * out), keeps=["out"], fresh=True)
+EXP = Op(
+    "exp",
+    on_cpu("exp", quietly(np.exp)),
+    on_cpu("exp_backward", lambda grad, out, x: grad * out),
+    keeps=["out"],
+    fresh=True,
+)
 
 
 def log(x: Tensor) -> Tensor:

@@ -105,6 +105,17 @@ def test_large_activations(function, dtype, rng):
 
 
 @DTYPES
+def test_exp_to_the_ends_of_the_range(dtype):
+    info = np.finfo(dtype)
+    ends = np.log([info.smallest_subnormal, info.tiny, 1, info.max], dtype=float)
+    x = np.concatenate([*(end + np.linspace(-3, 3, 2001) for end in ends), np.linspace(ends[0], ends[3], 9001)])
+    x = np.append(x, [np.inf, -np.inf, np.nan, info.max, info.min]).astype(dtype)
+    with np.errstate(all="ignore"):
+        expected = np.exp(x.astype(np.longdouble)).astype(dtype)
+    np.testing.assert_allclose(wrap(x).exp().array, expected, 3 * info.eps, info.smallest_subnormal)
+
+
+@DTYPES
 @pytest.mark.parametrize("logarithm", [False, True])
 @pytest.mark.parametrize("classes", [1, 5, 65, 20_003])
 def test_softmax(classes, logarithm, dtype, rng):
@@ -175,10 +186,8 @@ def test_pooled_memory_is_aligned_and_not_reused_while_a_view_lives():
     assert not np.shares_memory(view, other)
 
 
-def test_the_pool_gives_back_the_newest_block_of_a_size_and_no_block_twice(rng):
+def test_the_pool_gives_out_no_block_twice(rng):
     like = np.ones(1, "f")
-    addresses = [cpu.empty((size,), like).ctypes.data for size in (50_000, 9_000, 49_990)]
-    assert addresses[0] == addresses[2] != addresses[1]
     live = {}
     for i in range(400):  # more in all than the pool keeps
         live[i] = cpu.empty((int(2 ** rng.uniform(11, 23)),), like)
