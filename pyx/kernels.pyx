@@ -25,6 +25,7 @@ cdef extern from "simd.h" nogil:
     vec splat(real x)
     real lane(vec v, int i)
     real lane_sum(vec v)
+    vec held(vec v)
     void four_sums(real* out, const vec* v)
     vec load(const real* p, index n)
     void store(real* p, vec v, index n)

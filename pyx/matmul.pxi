@@ -120,18 +120,20 @@ cdef inline bint worth_packing(index rows, index calls, index K, index N) noexce
     """Whether a transposed matrix should be packed, for so many rows in so many calls, or go through `dot_products`.
 
     That adds across a vector for each result, which is little beside a long row, and it wastes no lanes if N is small.
-    With a row or two in a call, either way mostly waits for the matrix to be read.
+    With very few rows in a call, either way mostly waits for the matrix to be read.
     """
+    cdef bint has_32_registers = COLS > 2  # with 16, packing is slower, and a tile of few rows is too small
     if K >= 16 * LANES and 2 * N <= LANES:
         return False
-    if rows <= 2 * calls:
+    if rows <= (2 if has_32_registers else 3) * calls:
         return rows > FEW_ROWS + min(K // 8, BLOCK_ROWS)
-    return rows > 3 + min(K // (4 * LANES), 9)
+    return rows > 3 + min(K // (2 * LANES), 8 if has_32_registers else 20)
 
 
 cdef inline void dot_tile(int rows, Matrix c, Matrix start, Matrix a, Matrix w) noexcept nogil:
     """`rows` x 4 results, or as many columns as c has left."""
     cdef vec total[3][4]
+    cdef vec weights
     cdef real sums[4]
     cdef index k, whole = a.cols - a.cols % LANES
     cdef int i, j
@@ -140,8 +142,9 @@ cdef inline void dot_tile(int rows, Matrix c, Matrix start, Matrix a, Matrix w) 
             total[i][j] = load(row(a, i) + whole, a.cols - whole) * load(nearest_row(w, j) + whole, a.cols - whole)
     for k from 0 <= k < whole by LANES:
         for j in range(4):
+            weights = held(load(nearest_row(w, j) + k, LANES))
             for i in range(rows):
-                total[i][j] += load(row(a, i) + k, LANES) * load(nearest_row(w, j) + k, LANES)
+                total[i][j] += load(row(a, i) + k, LANES) * weights
     for i in range(rows):
         four_sums(sums, total[i])
         for j in range(4 if start.at else 0):

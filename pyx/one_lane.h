@@ -11,6 +11,7 @@ static inline vec load(const real *p, int64_t n) { return n > 0 ? *p : 0; }
 static inline void store(real *p, vec v, int64_t n) {
     if (n > 0) *p = v;
 }
+static inline vec held(vec v) { return v; }
 static inline void four_sums(real *out, const vec *v) { memcpy(out, v, 4 * sizeof(real)); }
 static inline void transpose_square(vec *v) {}
 static inline vec gather(const real *p, int64_t stride, int64_t n) { return load(p, n); }

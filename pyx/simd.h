@@ -87,16 +87,25 @@ INLINE void store(real *p, vec v, int64_t n) {
 #endif
 }
 
-/* Half of a's lanes and half of b's, taken in turn: the first halves, or the second. */
-INLINE vec zip_halves(vec a, vec b, int half) {
+/* v, which the compiler must now have in a register. It cannot load it again, or merge shuffles across it. */
+INLINE vec held(vec v) {
+#ifdef X86
+    __asm__("" : "+v"(v));
+#endif
+    return v;
+}
+
+/* Cuts a and b into runs of `run` lanes, and takes a's and b's in turn: their even runs, or their odd ones. */
+INLINE vec interleave(vec a, vec b, int run, int odd) {
 #ifdef __clang__
     vec v;
-    for (int i = 0; i < LANES; i++) v[i] = (i % 2 ? b : a)[half * LANES / 2 + i / 2];
+#pragma GCC unroll 16
+    for (int i = 0; i < LANES; i++) v[i] = i & run ? b[i - run + odd * run] : a[i + odd * run];
     return v;
 #else /* GCC does not see the shuffle in that loop */
     mask from = {0};
 #pragma GCC unroll 16
-    for (int i = 0; i < LANES; i++) from[i] = i % 2 * LANES + half * LANES / 2 + i / 2;
+    for (int i = 0; i < LANES; i++) from[i] = (i & run ? LANES - run : 0) + i + odd * run;
     return __builtin_shuffle(a, b, from);
 #endif
 }
@@ -108,24 +117,32 @@ INLINE void four_sums(real *out, const vec *v) {
         return;
     }
     typedef real four __attribute__((vector_size(4 * sizeof(real))));
-    vec even = zip_halves(v[0], v[2], 0) + zip_halves(v[0], v[2], 1);
-    vec odd = zip_halves(v[1], v[3], 0) + zip_halves(v[1], v[3], 1);
-    union { vec whole; four fours[(LANES + 3) / 4]; } parts = {zip_halves(even, odd, 0) + zip_halves(even, odd, 1)};
+    vec first = interleave(v[0], v[1], 1, 0) + interleave(v[0], v[1], 1, 1);
+    vec last = interleave(v[2], v[3], 1, 0) + interleave(v[2], v[3], 1, 1);
+    union { vec whole; four fours[(LANES + 3) / 4]; } parts;
+    parts.whole = interleave(first, last, 2, 0) + interleave(first, last, 2, 1);
     four sum = parts.fours[0];
     for (int i = 1; i < LANES / 4; i++) sum += parts.fours[i];
     memcpy(out, &sum, sizeof(sum));
 }
 
-/* Transposes LANES vectors. Each round zips the first half of them with the second. */
-INLINE void transpose_square(vec *v) {
-#pragma GCC unroll 4
-    for (int round = 1; round < LANES; round *= 2) {
-        vec zipped[LANES];
+/* In each square of 2 * run vectors and lanes, swaps the two quarters that are off the diagonal. */
+INLINE void swap_quarters(vec *v, int run) {
 #pragma GCC unroll 16
-        for (int i = 0; i < LANES; i++) zipped[i] = zip_halves(v[i / 2], v[i / 2 + LANES / 2], i % 2);
-#pragma GCC unroll 16
-        for (int i = 0; i < LANES; i++) v[i] = zipped[i];
+    for (int i = 0; i < LANES; i++) {
+        if (run >= LANES || i & run) continue;
+        vec upper = v[i], lower = v[i + run];
+        v[i] = held(interleave(upper, lower, run, 0));
+        v[i + run] = held(interleave(upper, lower, run, 1));
     }
+}
+
+/* Transposes LANES vectors. */
+INLINE void transpose_square(vec *v) {
+    swap_quarters(v, 1);
+    swap_quarters(v, 2);
+    swap_quarters(v, 4);
+    swap_quarters(v, 8);
 }
 
 /* The first min(n, LANES) elements of a column, and then zeros. */
