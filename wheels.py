@@ -1,7 +1,7 @@
 """Builds, on Linux, the wheels to hand to a class: for Linux and for Windows on x86-64, with every instruction set.
 
 The compiler is Clang, as Zig packages it with the C libraries of other systems. Python's headers for each system come
-from conda-forge. The wheels hold no OpenMP library: their threads are those of pyx/helpers.pxi.
+from conda-forge, and NumPy's from its wheels. The wheels hold no OpenMP library: their threads are pyx/helpers.pxi's.
 """
 
 import argparse
@@ -23,6 +23,7 @@ class System(NamedTuple):
     """What each tool calls it, and where its Python keeps things. {version} is 3.11 where {digits} is 311."""
 
     conda: str
+    pip: str
     zig: str
     setuptools: str
     wheel: str
@@ -34,6 +35,7 @@ class System(NamedTuple):
 SYSTEMS = {
     "linux": System(
         conda="linux-64",
+        pip="manylinux_2_28_x86_64",
         zig="x86_64-linux-gnu.2.17",
         setuptools="linux-x86_64",
         wheel="manylinux_2_17_x86_64",
@@ -43,6 +45,7 @@ SYSTEMS = {
     ),
     "windows": System(
         conda="win-64",
+        pip="win_amd64",
         zig="x86_64-windows-gnu",
         setuptools="win-amd64",
         wheel="win_amd64",
@@ -65,15 +68,17 @@ def build(system: System, version: str, scratch: Path) -> Path:
     python = scratch / "python"
     create = ["micromamba", "create", "--yes", "--override-channels", "--channel", "conda-forge", "--prefix", python]
     run(*create, "--platform", system.conda, f"python={version}", f"python_abi={version}=*_cp{digits}")
+    install = [sys.executable, "-m", "pip", "install", "--only-binary=:all:", "--target", scratch / "packages"]
+    run(*install, "--platform", system.pip, "--python-version", version, "numpy>=2")
 
     compiler = shlex.join([sys.executable, "-m", "ziglang", "cc", "-target", system.zig])
-    headers = python / system.headers.format(version=version)
+    headers = [python / system.headers.format(version=version), scratch / "packages/numpy/_core/include"]
     linking = []
     if system.library:  # the linker also writes a library of this kind, which must stay out of the wheel
         linking = [str(python / system.library.format(digits=digits)), f"-Wl,--out-implib,{scratch / 'unused.lib'}"]
     variables = {
         "CC": compiler,
-        "CFLAGS": shlex.join(["-DNDEBUG", "-fwrapv", f"-I{headers}"]),  # before the headers of this Python
+        "CFLAGS": shlex.join(["-DNDEBUG", "-fwrapv", *(f"-I{path}" for path in headers)]),  # before this machine's
         "CPPFLAGS": "",
         "LDSHARED": f"{compiler} -shared -s",
         "LDFLAGS": shlex.join(linking),

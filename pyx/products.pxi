@@ -12,9 +12,13 @@ cdef void product(Thread* me, Matrix c, Matrix start, Matrix a, Matrix b) noexce
         dot_products(c, start, a, transposed(b))
         return
     cdef bint is_small = b.rows * b.down <= SMALL_OPERAND and a.rows * a.cols <= SMALL_OPERAND
-    if (c.rows <= FEW_ROWS or is_small) and b.across == 1 and b.cols % LANES == 0:
-        multiply(c, start, a, Strips(b.at, b.down, LANES))
-        return
+    if (c.rows <= FEW_ROWS or is_small) and b.across == 1:  # b's whole vectors need no packing
+        n = b.cols - b.cols % LANES
+        if n == b.cols or n >= COLS * LANES:
+            multiply(cols_of(c, 0, n), start, a, Strips(b.at, b.down, LANES))
+            c, start, b = cols_of(c, n, c.cols - n), cols_of(start, n, 0), cols_of(b, n, b.cols - n)
+        if c.cols == 0:
+            return
     cdef Strips b_kj = new_strips(me, min(a.cols, DEPTH), min(c.cols, BLOCK_COLS))
     # An odd number of cache lines in each row spreads a column over all the cache's sets.
     cdef Matrix a_copy = new_matrix(me, min(a.cols, DEPTH), BLOCK_ROWS + CACHE_LINE // sizeof(real))
