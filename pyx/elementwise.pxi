@@ -9,12 +9,12 @@ cdef enum Opcode:
     PRODUCT, ROW_SUM, ROW_MAX, ROW_MIN, POW, LOG, SIN, COS  # these are the interpreter's own
     COPY, ADD, SUB, MUL, DIV, SIGMOID, TANH_OF, SOFTPLUS, EXP, ABS, SIGN, SQRT, RELU_OF, RECTIFY, MAXIMUM, WHERE
     LT, LE, EQ, NE, ADD_ADD, SUB_ADD, MUL_ADD, ADD_MUL, SUB_MUL, MUL_MUL, TANH_BACKWARD, SIGMOID_BACKWARD
-    BINARY_CROSS_ENTROPY
+    BINARY_CROSS_ENTROPY, LEAK
 
 OPCODES = ("linear sum max min pow log sin cos "
            "copy add sub mul div sigmoid tanh softplus exp abs sign sqrt relu rectify maximum where lt le eq ne "
            "add_add sub_add mul_add add_mul sub_mul mul_mul tanh_backward sigmoid_backward "
-           "binary_cross_entropy").split()
+           "binary_cross_entropy leak").split()
 cdef dict OPCODE_OF = {name: opcode for opcode, name in enumerate(OPCODES)}
 
 
@@ -42,6 +42,7 @@ cdef inline vec compute(index opcode, vec a, vec b, vec c) noexcept nogil:
     elif opcode == SQRT: return vsqrt(a)
     elif opcode == RELU_OF: return relu(a)
     elif opcode == RECTIFY: return unless_nonpositive(b, a)
+    elif opcode == LEAK: return if_nonzero(is_less(splat(0), b), a, c * a)
     elif opcode == MAXIMUM: return if_nonzero(is_equal(b, b), at_least(a, b), b)
     elif opcode == WHERE: return if_nonzero(c, a, b)
     elif opcode == LT: return is_less(a, b)
@@ -103,13 +104,15 @@ cdef void each_element(index opcode, Matrix out, Matrix a, Matrix b, Matrix c) n
     elif opcode == EXP: loop(EXP, out, a, a, a)
     elif opcode == RELU_OF: loop(RELU_OF, out, a, a, a)
     elif opcode == RECTIFY: loop(RECTIFY, out, a, b, a)
+    elif opcode == LEAK: loop(LEAK, out, a, b, c)
     else: loop(opcode, out, a, b, a)
 
 
 cdef struct Elementwise:
     index opcode
     Matrix out, a, b, c
-    index count, next_a, next_b  # for a batch: how many matrices, and how far apart a's are, and b's
+    index count     # for a batch: how many matrices,
+    index apart[3]  # and how far apart each operand's are
 
 
 cdef inline Matrix my_part(Matrix m, Thread* me) noexcept nogil:
@@ -129,10 +132,10 @@ cdef void elementwise_worker(void* job, Thread* me) noexcept nogil:
 
 cdef void each_matrix(Elementwise* e, Span batch) noexcept nogil:
     cdef index i
-    cdef Matrix out
+    cdef Matrix a, b, c
     for i in range(batch.first, batch.first + batch.count):
-        out = rows_of(e.out, i * e.out.rows, e.out.rows)
-        each_element(e.opcode, out, moved(e.a, i * e.next_a), moved(e.b, i * e.next_b), e.c)
+        a, b, c = moved(e.a, i * e.apart[0]), moved(e.b, i * e.apart[1]), moved(e.c, i * e.apart[2])
+        each_element(e.opcode, rows_of(e.out, i * e.out.rows, e.out.rows), a, b, c)
 
 
 cdef int launch_elementwise(Elementwise* e) except -1:
@@ -148,5 +151,6 @@ def elementwise(name, out, a, b):
     cdef Elementwise e
     e.opcode, e.out, e.count = OPCODE_OF[name], matrix(out, WRITE), 1
     e.a, e.b = matrix(a, STRIDED, e.out.rows, e.out.cols), matrix(b, STRIDED, e.out.rows, e.out.cols)
-    e.c, e.next_a, e.next_b = e.a, 0, 0
+    e.c = e.a
+    e.apart[:] = [0, 0, 0]
     launch_elementwise(&e)

@@ -18,8 +18,8 @@ cdef class Shortcut:
 
     def __call__(self, *arguments):
         x = arguments[0]
-        if type(x) is float or type(x) is int:  # as in 1 - z
-            x = arguments[len(arguments) - 1]
+        if len(arguments) > 1 and (type(x) is float or type(x) is int):  # as in 1 - z
+            x = arguments[1]
         if type(x) is ndarray and not get_value(self.on_reference):
             table = self.tables.get(cnp.PyArray_TYPE(x))
             if table is not None:
@@ -40,19 +40,38 @@ cdef of_two(index opcode):
     return lambda a, b, _x=None: combine(opcode, a, b)
 
 
+def where(a, b, condition):
+    if type(condition) is not ndarray:
+        return None
+    ones_and_zeros = cnp.PyArray_Cast(condition, cnp.PyArray_TYPE(a if type(a) is ndarray else b))
+    return combine(WHERE, a, b, ones_and_zeros)
+
+
 def add_to(ndarray x, other, real scale=1):
     """x += scale * other, in place."""
-    cdef Operand target, source
+    cdef Operand operands[2]
     cdef Elementwise e
     cdef cnp.npy_intp shape[FEW_AXES]
     if not (type(other) is ndarray and cnp.PyArray_SAMESHAPE(x, other) and cnp.PyArray_ISWRITEABLE(x)):
         return None
-    if not (read_operand(&target, x) and read_operand(&source, other) and line_up(&e, &source, &target, shape)):
+    if not (read_operand(&operands[0], other) and read_operand(&operands[1], x)):
         return None
-    if e.count > 1 or (e.b.across == 0 and e.b.cols > 1):
+    if line_up(&e, operands, 2, shape) < 0 or e.count > 1 or (e.b.across == 0 and e.b.cols > 1):
         return None
     e.opcode, e.out, e.c = MUL_ADD, e.b, e.b
     e.b = Matrix(&scale, e.a.rows, e.a.cols, 0, 0)
+    launch_elementwise(&e)
+    return x
+
+
+cdef with_number(index opcode, ndarray x, real number):
+    """x = opcode(number, x), in place."""
+    cdef Elementwise e
+    if not (holds_reals(x) and cnp.PyArray_ISCARRAY(x)):
+        return None
+    e.out = e.b = e.c = dense(<real*>x.data, 1, cnp.PyArray_SIZE(x))
+    e.opcode, e.a, e.count = opcode, Matrix(&number, 1, e.out.cols, 0, 0), 1
+    e.apart[:] = [0, 0, 0]
     launch_elementwise(&e)
     return x
 
@@ -176,9 +195,13 @@ SHORTCUTS = {
     "sigmoid_backward": of_two(SIGMOID_BACKWARD),
     "relu": of_one(RECTIFY),
     "relu_backward": of_two(RECTIFY),
+    "leak": lambda x, test, slope: combine(LEAK, x, test, slope),
+    "where": where,
     "softplus": of_one(SOFTPLUS),
     "binary_cross_entropy": of_two(BINARY_CROSS_ENTROPY),
     "add_to": add_to,
+    "fill": lambda x, number: with_number(COPY, x, number),
+    "scale": lambda x, number: with_number(MUL, x, number),
     "matmul": matmul_forward,
     "matmul_da": matmul_da,
     "matmul_db": matmul_db,
@@ -186,6 +209,9 @@ SHORTCUTS = {
     "linear_dx": linear_dx,
     "linear_dweight": linear_dweight,
     "linear_dbias": linear_dbias,
+    "gather": gather_forward,
+    "scatter_add": scatter_add,
+    "topk": top_k,
     "softmax": lambda x, axis: softmax_of(x, axis, False),
     "log_softmax": lambda x, axis: softmax_of(x, axis, True),
     "softmax_backward": lambda grad, out, _x, axis: softmax_backward(grad, out, axis, False),

@@ -72,6 +72,21 @@ cdef inline real row_total(const real* a, const real* b, index C) noexcept nogil
     return total + lane_sum(v)
 
 
+cdef void row_totals_worker(void* job, Thread* me) noexcept nogil:
+    cdef Sum* s = <Sum*>job
+    cdef Span mine = share(s.x.rows, me.number, me.count, 1)
+    cdef index i
+    for i in range(mine.first, mine.first + mine.count):
+        s.out.at[i] = row_total(row(s.x, i), NULL, s.x.cols)
+
+
+def row_totals(out, x):
+    """Fills out with the sum of each row of x."""
+    cdef Matrix m = matrix(x, READ)
+    cdef Sum s = Sum(matrix(out, WRITE, 1, m.rows), m)
+    launch(row_totals_worker, &s, min(threads_for(MOVE * m.rows * m.cols), max(m.rows, 1)))
+
+
 cdef struct Squares:
     Matrix x
     double* totals  # one for each share

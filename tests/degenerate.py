@@ -199,6 +199,23 @@ def broadcasting(d):
     return [*d.gradients([function(a, b), function(b, a)], inputs, special=[0.0]), a / b, b / a]
 
 
+def choices(d):
+    shape = [d.pick(1, 2, 3, 17) for _ in range(d.pick(0, 1, 2, 3, 4))]
+    a, b, test = (d.leaf(*[d.pick(size, size, 1) for size in shape[d.pick(0, 0, 1) :]]) for _ in range(3))
+    chosen = mr.where(test > 0, *d.pick((a, b), (a, -1e9), (np.inf, b)))
+    return d.gradients([chosen, F.leaky_relu(a, d.pick(0.2, 0, -1))], [a, b], special=[0.0])
+
+
+def picks(d):
+    shape = [d.size(1), *(d.pick(1, 2, 5) for _ in range(d.pick(0, 1, 2)))][:: d.pick(1, -1)]
+    x, axis = d.leaf(*shape), int(d.rng.integers(len(shape)))
+    fewer = [d.pick(size, size, 1, 0) for size in shape]
+    fewer[axis] = d.pick(1, 3, 40)
+    ids = mr.tensor(d.rng.integers(shape[axis], size=fewer), device=d.device)
+    values, indices = x.topk(min(shape[axis], d.pick(0, 1, 1, 2, 9, 65)), axis, d.pick(True, False))
+    return [*d.gradients([x.gather(axis, ids), values], [x], special=[0.0]), indices]
+
+
 def linear(d):
     leading, I, O = [d.size() for _ in range(d.pick(0, 1, 1, 2))], d.size(), d.size()
     x, weight, bias = (d.leaf(*shape, scales=[1], special=[0.0, np.nan]) for shape in [(*leading, I), (O, I), (O,)])
@@ -282,7 +299,7 @@ def instruction(d):
 CASES = [
     matmul, batch_matmul, copies, rows, rectify, dropout, softmax, cross_entropy, clip, adam, large_arithmetic,
     convolution, recurrent, fused_cell, instruction, negative_log_likelihood, activations, sums, layer_norm,
-    losses_for_values, in_place_sums, joins, broadcasting, linear,
+    losses_for_values, in_place_sums, joins, broadcasting, linear, choices, picks,
 ]  # fmt: skip
 
 

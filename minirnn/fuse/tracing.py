@@ -16,7 +16,7 @@ from minirnn.autograd.tape import Entry, MultiOp, Op, apply, apply_multi, wrap
 from minirnn.autograd.tensor import Tensor
 from minirnn.fuse.graph import Graph, StepGraph, Traced, Unfusable, Weight
 from minirnn.kernels.interface import DType
-from minirnn.ops.choosing import clamp_by_parts, maximum
+from minirnn.ops.choosing import clamp_by_parts, maximum, where
 from minirnn.ops.editing import WHOLE
 from minirnn.ops.indexing import Index
 from minirnn.ops.joining import Cat, Split, cat
@@ -40,6 +40,7 @@ REWRITES: dict[float | str, Callable[..., Tensor]] = {
     -1: lambda x: 1 / x,
     "minimum": lambda a, b: -maximum(-a, -b),
     "clamp": clamp_by_parts,
+    "leak": lambda x, test, slope: where(test > 0, x, slope * x),
     "isfinite": lambda x: x - x == 0,
     "softmax": lambda x, dim: x.log_softmax(dim).exp(),
     "log_softmax": lambda x, dim: _log_softmax(x - x.detach().amax(dim, keepdim=True), dim),

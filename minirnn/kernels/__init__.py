@@ -14,7 +14,6 @@ from numpy import ndarray
 from minirnn.kernels import cpu, devices, native, plain
 from minirnn.kernels.interface import Array, Basics, DType, Kernels, Shape
 
-LARGE = 1 << 15  # elements: from here on, the CPU's kernels multiply faster than NumPy does
 Function = TypeVar("Function", bound=Callable[..., Any])
 
 _on_reference = ContextVar("on_reference", default=False)
@@ -51,22 +50,19 @@ def on_cpu(name: str, definition: Function) -> Function:
     return cast(Function, native.extension(cpu.FLOAT32).Shortcut(name, definition, cpu.shortcuts, _on_reference))
 
 
-def _add_to(x: Array, other: Array, scale: float = 1) -> object:
+def _add_to(x: Array, other: Array, scale: float = 1) -> None:
     """x += scale * other, in place, for two arrays that do not overlap."""
     x += other if scale == 1 else scale * other
-    return x
 
 
-add_to = on_cpu("add_to", _add_to)
+def _scale(x: Array, factor: float) -> None:
+    x *= factor
+
+
 add = on_cpu("add", operator.add)
-
-
-def scale(x: Array, factor: float) -> None:
-    """x *= factor, in place."""
-    if x.size >= LARGE and compiled(x) is cpu and x.flags.c_contiguous and x.flags.aligned:
-        cpu.with_number("mul", x, factor)
-    else:
-        x *= factor
+add_to = on_cpu("add_to", _add_to)
+scale = on_cpu("scale", _scale)
+fill = on_cpu("fill", lambda x, number: x.fill(number))
 
 
 def broadcast(x: Array, shape: Shape) -> Array:

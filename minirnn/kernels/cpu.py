@@ -16,7 +16,7 @@ from minirnn.kernels.splitting import ALONE, MOVE, UNIT, WAKE, Split, cheapest
 FLOAT32 = np.dtype("float32")  # for the kernels that are the same in either type
 RUN = 256  # the most float32 terms that are added one after another, as in pyx/sums.pxi
 BLOCK = 128  # rows in a block of pyx/blocks.pxi
-SHARED = 1 << 16  # elements: from here on, it pays to fill or copy on all the threads
+SHARED = 1 << 16  # elements: from here on, it pays to copy on all the threads
 MaybeArray = TypeVar("MaybeArray", Array, Array | None)
 
 
@@ -41,18 +41,8 @@ if instruction_set:
 
 def zeros(shape: Shape, like: Array) -> Array:
     out = empty(shape, like)
-    if out.size < SHARED:
-        out.fill(0)
-    else:
-        with_number("copy", out, 0)
+    shortcuts[out.dtype.num]["fill"](out, 0)
     return out
-
-
-def with_number(name: str, x: Array, number: float) -> None:
-    """x = name(number, x), in place, for a contiguous x and an operation of pyx/elementwise.pxi."""
-    row = x.reshape(1, -1)
-    spread = np.ndarray(row.shape, x.dtype, np.array(number, x.dtype), strides=(0, 0))
-    extension(x.dtype).elementwise(name, row, spread, row)
 
 
 def _unit_stride(x: MaybeArray) -> MaybeArray:
@@ -140,6 +130,11 @@ def total(x: Array, axes: Shape, keepdims: bool) -> Array:
         rest = x.shape[len(axes) :]
         return sum_rows(x.reshape(terms, -1)).reshape((1,) * len(axes) + rest if keepdims else rest)
     is_trailing = in_order and min(axes) == x.ndim - len(axes)  # along memory, NumPy adds in a tree
+    if is_trailing and terms >= 16 and x.size >= 4096:
+        kept = x.shape[: x.ndim - len(axes)]
+        out = empty(kept + (1,) * len(axes) if keepdims else kept, x)
+        extension(x.dtype).row_totals(out.reshape(-1), x.reshape(-1, terms))
+        return out
     if terms <= RUN or is_trailing:
         return QUIET.copy().run(add_up, x, axes, None, None, keepdims)
     return plain.total(x, axes, keepdims)

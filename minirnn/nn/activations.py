@@ -4,11 +4,12 @@ import math
 from collections.abc import Callable
 
 from minirnn.arguments import check_flags
+from minirnn.autograd.tape import apply
 from minirnn.autograd.tensor import Tensor
 from minirnn.nn.module import Module, Parameter
 from minirnn.ops import pointwise
 from minirnn.ops import softmax as softmaxes
-from minirnn.ops.choosing import where
+from minirnn.ops.choosing import LEAK, where
 from minirnn.ops.creation import full
 from minirnn.ops.editing import update
 from minirnn.ops.formulas import erf
@@ -48,7 +49,13 @@ def leaky_relu(input: Tensor, negative_slope: float = 0.01, inplace: bool = Fals
     inplace : bool
         Whether to write the result over the input. It saves no memory here.
     """
-    return activate(lambda x: where(checked(x) > 0, x, negative_slope * x), input, inplace)
+    return activate(lambda x: _leaky(pointwise.floating(x), negative_slope), input, inplace)
+
+
+def _leaky(x: Tensor, slope: float) -> Tensor:
+    if type(slope) in (int, float):
+        return apply(LEAK, x, x, slope)
+    return where(x > 0, x, slope * x)  # a tensor, which may be learned
 
 
 def elu(input: Tensor, alpha: float = 1.0, inplace: bool = False) -> Tensor:

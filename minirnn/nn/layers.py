@@ -13,7 +13,6 @@ from minirnn.autograd.tensor import Tensor
 from minirnn.kernels.interface import Array, DType
 from minirnn.nn.init import new_parameter
 from minirnn.nn.module import Module, Parameter
-from minirnn.ops.choosing import where
 from minirnn.ops.creation import ones, zeros
 from minirnn.ops.indexing import take_rows
 from minirnn.ops.layer_norm import layer_norm
@@ -164,11 +163,9 @@ def embedding(input: Tensor, weight: Tensor, padding_idx: int | None = None) -> 
     """
     V = len(checked(weight).array)
     ids = checked_ids(input, weight, V).reshape(input.array.shape)
-    rows = take_rows(weight, ids)
-    if padding_idx is not None:
-        is_padding = wrap(ids[..., None] == range(V)[padding_idx])
-        rows = where(is_padding, rows.detach(), rows)
-    return rows
+    if padding_idx is None:
+        return take_rows(weight, ids)
+    return take_rows(weight, ids, np.where(ids == range(V)[padding_idx], -1, ids))
 
 
 class Embedding(Module):

@@ -9,6 +9,7 @@ import numpy as np
 from minirnn import autograd
 from minirnn.autograd.dtypes import boolean
 from minirnn.autograd.tape import Op, Value, apply
+from minirnn.kernels import on_cpu
 from minirnn.kernels.quiet import quietly
 from minirnn.ops.operands import Operand, checked, promote, promote_pair, same_device
 
@@ -31,10 +32,19 @@ def where(condition: Tensor, a: Operand, b: Operand) -> Tensor:
 
 WHERE: Op = Op(
     "where",
-    quietly(lambda a, b, condition: np.where(condition, a, b)),
+    on_cpu("where", quietly(lambda a, b, condition: np.where(condition, a, b))),
     lambda grad, out, a, b, condition: WHERE(grad, 0, condition),
     lambda grad, out, a, b, condition: WHERE(0, grad, condition),
     keeps=["third", "third"],
+    fresh=True,
+)
+LEAK: Op = Op(  # leaky_relu is LEAK(x, x, slope)
+    "leak",
+    on_cpu("leak", quietly(lambda x, test, slope: np.where(test > 0, x, slope * x))),
+    lambda grad, out, x, test, slope: LEAK(grad, test, slope),
+    lambda grad, out, x, test, slope: None,  # a small change in the test changes nothing
+    keeps=["second"],
+    fresh=True,
 )
 
 

@@ -8,7 +8,7 @@ from __future__ import annotations
 
 import itertools
 from collections.abc import Callable
-from typing import TYPE_CHECKING, Any, TypeGuard
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
@@ -17,7 +17,7 @@ from minirnn.autograd.mode import current_watcher, recording
 from minirnn.autograd.tape import Entry, Op, apply
 from minirnn.kernels.quiet import QUIET, quietly
 from minirnn.ops import arithmetic, choosing
-from minirnn.ops.indexing import AtIndex, Index, on_every_axis, read
+from minirnn.ops.indexing import AtIndex, Index, checked_along, on_every_axis, read
 from minirnn.ops.operands import RANK_OF_KIND, Operand, as_operand, promote_pair
 from minirnn.ops.pointwise import CLONE
 
@@ -134,6 +134,8 @@ def _tell_views(root: Tensor) -> None:
 def update(x: Tensor, operation: Callable[..., Tensor], *others: Any) -> Tensor:
     """Makes `x += y` out of `x + y`."""
     rule_reads_x = operation not in (arithmetic.add, arithmetic.sub)
+    if not rule_reads_x and _added_directly(x, others[0], 1 if operation is arithmetic.add else -1):
+        return x
     old = x.clone() if rule_reads_x and _is_recorded(x, *others) else x
     result = operation(old, *[old if other is x else other for other in others])
     if result.array.shape != x.array.shape or not _fits(result, x):
@@ -159,11 +161,19 @@ def _fits(result: Tensor, x: Tensor) -> bool:
     return RANK_OF_KIND[result.array.dtype.kind] <= RANK_OF_KIND[x.array.dtype.kind]
 
 
-def _is_plain_update(other: Operand, x: Tensor) -> TypeGuard[Tensor]:
-    """Whether two tensors of floats are alike and apart, with no gradient involved."""
-    if not isinstance(other, autograd.Tensor) or other.layout != x.layout or not x.is_floating_point():
+def _is_free_to_edit(x: Tensor) -> bool:
+    """Whether x holds floats, and the tape need not follow an edit that brings in no gradient."""
+    return x.array.dtype.kind == "f" and not (x.entry and recording.get()) and _stands_alone(x)
+
+
+def _added_directly(x: Tensor, other: Operand, alpha: float) -> bool:
+    """x += alpha * other in one pass, as in a training step written by hand. False, with nothing done, if it cannot."""
+    if not isinstance(other, autograd.Tensor) or (other.entry and recording.get()) or type(alpha) not in (int, float):
         return False
-    return _stands_alone(x) and not _is_recorded(x, other) and not np.may_share_memory(x.array, other.array)
+    if other.layout != x.layout or not _is_free_to_edit(x) or np.may_share_memory(x.array, other.array):
+        return False
+    QUIET.copy().run(kernels.add_to, x.edit(), other.array, alpha)
+    return True
 
 
 def _scaled(other: Operand, alpha: float, x: Tensor) -> Operand:
@@ -174,14 +184,15 @@ def _scaled(other: Operand, alpha: float, x: Tensor) -> Operand:
 
 def add_(x: Tensor, other: Operand, *, alpha: float = 1) -> Tensor:
     """Adds `alpha` times `other` to `x` in place, as `x += alpha * other` does, and returns x."""
-    if _is_plain_update(other, x) and type(alpha) in (int, float):  # as in a training step written by hand
-        QUIET.copy().run(kernels.add_to, x.edit(), other.array, alpha)
+    if _added_directly(x, other, alpha):
         return x
     return update(x, arithmetic.add, other if alpha == 1 else _scaled(other, alpha, x))
 
 
 def sub_(x: Tensor, other: Operand, *, alpha: float = 1) -> Tensor:
     """Takes `alpha` times `other` from `x` in place, as `x -= alpha * other` does, and returns x."""
+    if _added_directly(x, other, -alpha):
+        return x
     return update(x, arithmetic.sub, other if alpha == 1 else _scaled(other, alpha, x))
 
 
@@ -212,7 +223,7 @@ def scatter_(x: Tensor, dim: int, index: Tensor, value: Operand) -> Tensor:
     """
     if isinstance(value, autograd.Tensor) and value.ndim == index.ndim:
         value = value[tuple(map(slice, index.shape))]  # it may be larger than the index
-    setitem(x, on_every_axis(x, dim, index), value)
+    setitem(x, on_every_axis(*checked_along(x, dim, index)), value)
     return x
 
 
@@ -224,9 +235,12 @@ def copy_(x: Tensor, values: Operand) -> Tensor:
 
 def fill_(x: Tensor, value: Operand) -> Tensor:
     """Sets every element of `x` to the number `value`, and returns x."""
+    if type(value) in (int, float) and _is_free_to_edit(x):
+        QUIET.copy().run(kernels.fill, x.edit(), value)
+        return x
     return copy_(x, value)
 
 
 def zero_(x: Tensor) -> Tensor:
     """Sets every element of `x` to 0, and returns x."""
-    return copy_(x, 0)
+    return fill_(x, 0)

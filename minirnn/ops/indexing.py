@@ -8,7 +8,8 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 
 from minirnn import autograd, kernels
-from minirnn.autograd.tape import Op, Sparse, Value, apply
+from minirnn.autograd.tape import Op, Sparse, Value, apply, wrap
+from minirnn.kernels import on_cpu
 from minirnn.kernels.devices import CPU, array_module, device_of
 from minirnn.kernels.interface import Array, Shape
 from minirnn.kernels.quiet import quietly
@@ -170,20 +171,26 @@ def positions(index: Tensor) -> Tensor:
     """An index that is never to be taken for a mask."""
     if checked(index).dtype.kind not in "iu":
         raise RuntimeError(f"Expected an index of integers, got {index.dtype}.")
-    return index.long()
+    return index if index.array.dtype == np.int64 else index.long()
 
 
-def on_every_axis(x: Tensor, dim: int, index: Tensor) -> tuple[Any, ...]:
-    """An index for one dimension as one for all of them: with dim=1, [i, j] picks x[i, index[i, j]]."""
+def checked_along(x: Tensor, dim: int, index: Tensor) -> tuple[Array, int]:
+    """A copy of an index for one dimension of x, and that dimension, counted from 0."""
     same_device(x, index)
     if index.ndim != x.ndim:
         raise RuntimeError(f"Expected an index of {x.ndim} dimensions, got shape {index.shape}.")
     axis = axis_of(x, dim)
-    kernels.basics(x.array).checked_ids(positions(index).array, 0, x.shape[axis] if x.ndim else 1)
-    grid: list[Any] = list(np.indices(index.array.shape, sparse=True))
+    size = x.array.shape[axis] if x.ndim else 1
+    ids = kernels.basics(x.array).checked_ids(positions(index).array, 0, size)
+    return ids.reshape(index.array.shape), axis
+
+
+def on_every_axis(ids: Array, axis: int) -> Index:
+    """An index for one axis as one for all of them: with axis=1, [i, j] picks x[i, ids[i, j]]."""
+    grid: list[Any] = list(np.indices(ids.shape, sparse=True))
     if grid:
-        grid[axis] = positions(index)
-    return tuple(grid)
+        grid[axis] = wrap(ids)
+    return Index(tuple(grid))
 
 
 def gather(x: Tensor, dim: int, index: Tensor) -> Tensor:
@@ -191,8 +198,25 @@ def gather(x: Tensor, dim: int, index: Tensor) -> Tensor:
 
     With dim=1, out[i, j] = x[i, index[i, j]].
     """
-    picked = getitem(x, on_every_axis(x, dim, index))
-    return picked if x.ndim else picked.clone()
+    ids, axis = checked_along(x, dim, index)
+    return apply(GATHER, x, ids, axis, x.array.shape) if x.ndim else x.clone()
+
+
+def _scatter_add(values: Array, ids: Array, axis: int, shape: Shape) -> Array:
+    return SCATTER.forward(values, on_every_axis(ids, axis), shape)
+
+
+GATHER: Op = Op(
+    "gather",
+    on_cpu("gather", lambda x, ids, axis, shape: on_every_axis(ids, axis).read(x)),
+    lambda grad, out, x, ids, axis, shape: SCATTER_ADD(grad, ids, axis, shape),
+    fresh=True,
+)
+SCATTER_ADD: Op = Op(
+    "scatter_add",
+    on_cpu("scatter_add", _scatter_add),
+    lambda grad, out, values, ids, axis, shape: GATHER(grad, ids, axis, shape),
+)
 
 
 def index_select(x: Tensor, dim: int, index: Tensor) -> Tensor:
@@ -201,12 +225,15 @@ def index_select(x: Tensor, dim: int, index: Tensor) -> Tensor:
     return selected.contiguous()  # so that it can be viewed in another shape
 
 
-def take_rows(table: Tensor, ids: Array) -> Tensor:
-    """table[ids], for a matrix and an int64 array of any shape, in which -1 stands for a row of zeros."""
-    return apply(TAKE_ROWS, table, ids, len(table.array))
+def take_rows(table: Tensor, ids: Array, learning_ids: Array | None = None) -> Tensor:
+    """table[ids], for a matrix and an int64 array of any shape, in which -1 stands for a row of zeros.
+
+    The gradient goes to the rows `learning_ids`, where -1 stands for none. By default those are the ids.
+    """
+    return apply(TAKE_ROWS, table, ids, ids if learning_ids is None else learning_ids, len(table.array))
 
 
-def _take_rows(table: Array, ids: Array, rows: int) -> Array:
+def _take_rows(table: Array, ids: Array, learning_ids: Array, rows: int) -> Array:
     return kernels.basics(table).take_rows(table, ids.ravel()).reshape(*ids.shape, table.shape[1])
 
 
@@ -214,5 +241,10 @@ def _add_rows(x: Array, ids: Array, rows: int) -> Array:
     return kernels.basics(x).add_rows(x.reshape(ids.size, x.shape[-1]), ids.ravel(), rows)
 
 
-TAKE_ROWS: Op = Op("take_rows", _take_rows, lambda grad, out, table, ids, rows: ADD_ROWS(grad, ids, rows), fresh=True)
-ADD_ROWS: Op = Op("add_rows", _add_rows, lambda grad, out, x, ids, rows: TAKE_ROWS(grad, ids, rows))
+TAKE_ROWS: Op = Op(
+    "take_rows",
+    _take_rows,
+    lambda grad, out, table, ids, learning_ids, rows: ADD_ROWS(grad, learning_ids, rows),
+    fresh=True,
+)
+ADD_ROWS: Op = Op("add_rows", _add_rows, lambda grad, out, x, ids, rows: TAKE_ROWS(grad, ids, ids, rows))

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import operator
 from typing import TYPE_CHECKING, NamedTuple, overload
 
 import numpy as np
@@ -9,14 +10,15 @@ import numpy as np
 from minirnn import autograd
 from minirnn.arguments import check_flags
 from minirnn.autograd.tape import Op, Value, apply
-from minirnn.kernels.interface import Shape
+from minirnn.kernels import on_cpu
+from minirnn.kernels.interface import Array, Shape
 from minirnn.ops.choosing import WHERE, maximum, minimum
 from minirnn.ops.comparisons import ISNAN
 from minirnn.ops.indexing import gather
 from minirnn.ops.operands import checked
 from minirnn.ops.pointwise import CAST
 from minirnn.ops.reductions import SUM, Dims, axes_of, with_ones
-from minirnn.ops.shapes import axis_of, flipped, narrow
+from minirnn.ops.shapes import along, axis_of, flipped
 
 if TYPE_CHECKING:
     from minirnn.autograd.tensor import Tensor
@@ -116,13 +118,18 @@ def argsort(x: Tensor, dim: int = -1, descending: bool = False) -> Tensor:
     axis = axis_of(x, dim)
     if x.ndim == 0:
         return x.new_zeros((), dtype=np.dtype(np.int64))
+    return apply(ARGSORT, x, axis, descending)
+
+
+def _argsort(x: Array, axis: int, descending: bool) -> Array:
     if not descending:
-        return apply(ARGSORT, x, axis)
-    from_the_end: Tensor = flipped(apply(ARGSORT, flipped(x, axis), axis), axis)
-    return x.shape[axis] - 1 - from_the_end
+        return np.argsort(x, axis, kind="stable")
+    from_the_end = flipped(np.argsort(flipped(x, axis), axis, kind="stable"), axis)
+    indices: Array = x.shape[axis] - 1 - from_the_end
+    return indices
 
 
-ARGSORT = Op("argsort", lambda x, axis: np.argsort(x, axis, kind="stable"))
+ARGSORT = Op("argsort", _argsort)
 
 
 def sort(x: Tensor, dim: int = -1, descending: bool = False) -> Picked:
@@ -134,5 +141,11 @@ def sort(x: Tensor, dim: int = -1, descending: bool = False) -> Picked:
 def topk(x: Tensor, k: int, dim: int = -1, largest: bool = True) -> Picked:
     """(values, indices) of the `k` `largest` elements of `x` along `dim`, or else the smallest, in order."""
     check_flags(largest=largest)
-    indices = narrow(argsort(x, dim, largest), dim, 0, k)
+    axis = axis_of(x, dim)
+    if not 0 <= k <= x.shape[axis]:
+        raise RuntimeError(f"Expected k from 0 to {x.shape[axis]}, the size of dimension {axis}, got {k}.")
+    indices = apply(ARG_TOPK, x, axis, operator.index(k), largest)
     return Picked(gather(x, dim, indices), indices)
+
+
+ARG_TOPK = Op("topk", on_cpu("topk", lambda x, axis, k, largest: along(_argsort(x, axis, largest), axis, slice(k))))

@@ -11,7 +11,7 @@ from minirnn.autograd.tape import wrap
 from minirnn.kernels.devices import move
 from minirnn.kernels.interface import Array
 from minirnn.ops.choosing import masked_fill
-from minirnn.ops.indexing import SCATTER, Index, index_select, on_every_axis
+from minirnn.ops.indexing import SCATTER_ADD, checked_along, index_select
 from minirnn.ops.operands import checked, same_dtype
 from minirnn.ops.shapes import along, as_shape, axis_of
 
@@ -201,5 +201,5 @@ def scatter_add(x: Tensor, dim: int, index: Tensor, src: Tensor) -> Tensor:
     """
     same_dtype(x, src)
     values = src[tuple(map(slice, index.shape))]
-    spread: Tensor = SCATTER(values, Index(on_every_axis(x, dim, index)), x.shape)
+    spread: Tensor = SCATTER_ADD(values, *checked_along(x, dim, index), x.array.shape)
     return x + spread

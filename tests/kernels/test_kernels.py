@@ -206,6 +206,8 @@ def test_large_joins_and_sums(shape, dtype, rng):
         same(mr.cat([wrap(x) for x in pieces], axis), np.concatenate(pieces, axis))
         same(mr.stack([wrap(x) for x in pieces], axis), np.stack(pieces, axis))
     close(wrap(pieces[0]).sum(0), pieces[0].sum(0, float))
+    close(wrap(pieces[0]).sum(-1, keepdim=True), pieces[0].sum(-1, float, keepdims=True))
+    close(wrap(abs(pieces[0])).sum(), abs(pieces[0]).sum(dtype=float))
     close(cpu.sum_of_squares(pieces[1]), np.square(pieces[1], dtype=float).sum())
     close(wrap(pieces[0]) * wrap(pieces[2][..., :1, :]), pieces[0] * pieces[2][..., :1, :])
 
