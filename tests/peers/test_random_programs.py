@@ -206,7 +206,9 @@ class Program:
         if ours or theirs:
             self.errors.append((line, ours, theirs))
             self.lines[-1] += "  # raised"
-        if theirs and not ours:
+        # Now and then, allow_mutation_on_saved_tensors gives PyTorch's backward pass the wrong empty tensor.
+        is_their_fault = "autograd.grad" in line and "tensor a (0) must match" in str(theirs)
+        if theirs and not ours and not is_their_fault:
             assert any(re.search(pattern, str(theirs)) for pattern in ONLY_PYTORCH_RAISES), f"PyTorch raised {theirs!r}"
         return not (ours or theirs)
 
