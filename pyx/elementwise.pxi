@@ -15,7 +15,6 @@ OPCODES = ("linear sum max min pow log sin cos "
            "copy add sub mul div sigmoid tanh softplus exp abs sign sqrt relu rectify maximum where lt le eq ne "
            "add_add sub_add mul_add add_mul sub_mul mul_mul tanh_backward sigmoid_backward "
            "binary_cross_entropy leak").split()
-cdef dict OPCODE_OF = {name: opcode for opcode, name in enumerate(OPCODES)}
 
 
 cdef inline vec compute(index opcode, vec a, vec b, vec c) noexcept nogil:
@@ -144,13 +143,3 @@ cdef int launch_elementwise(Elementwise* e) except -1:
         return launch(elementwise_worker, e, threads_for(MOVE * size))
     each_matrix(e, Span(0, e.count))  # quicker than letting go of the GIL
     return 0
-
-
-def elementwise(name, out, a, b):
-    """out = name(a, b), for matrices of one shape. Along a row, an operand's stride is one number or none."""
-    cdef Elementwise e
-    e.opcode, e.out, e.count = OPCODE_OF[name], matrix(out, WRITE), 1
-    e.a, e.b = matrix(a, STRIDED, e.out.rows, e.out.cols), matrix(b, STRIDED, e.out.rows, e.out.cols)
-    e.c = e.a
-    e.apart[:] = [0, 0, 0]
-    launch_elementwise(&e)

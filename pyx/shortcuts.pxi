@@ -186,6 +186,7 @@ SHORTCUTS = {
     "mul_db": lambda grad, _out, a, _b: combine(MUL, grad, a),
     "div": of_two(DIV),
     "div_da": lambda grad, _out, _a, b: combine(DIV, grad, b),
+    "copy": of_one(COPY),
     "sqrt": of_one(SQRT),
     "exp": of_one(EXP),
     "exp_backward": of_two(MUL),

@@ -91,7 +91,7 @@ def batch_matmul(d):
 def copies(d):
     shape = [d.size() for _ in range(d.pick(1, 2, 3))]
     x = d.array(*shape).transpose(d.rng.permutation(len(shape)).tolist())
-    copied = d.kernels.copy(x), d.kernels.copy(x, d.kernels.zeros(x.shape, x)), d.kernels.contiguous(x)
+    copied = d.kernels.copy(x), d.kernels.contiguous(x)
     assert all(array.flags.c_contiguous for array in copied)
     return copied
 

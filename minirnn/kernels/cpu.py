@@ -16,7 +16,6 @@ from minirnn.kernels.splitting import ALONE, MOVE, UNIT, WAKE, Split, cheapest
 FLOAT32 = np.dtype("float32")  # for the kernels that are the same in either type
 RUN = 256  # the most float32 terms that are added one after another, as in pyx/sums.pxi
 BLOCK = 128  # rows in a block of pyx/blocks.pxi
-SHARED = 1 << 16  # elements: from here on, it pays to copy on all the threads
 MaybeArray = TypeVar("MaybeArray", Array, Array | None)
 
 
@@ -54,25 +53,19 @@ def contiguous(x: Array) -> Array:
     return x if x.flags.c_contiguous else copy(x)
 
 
-def copy(x: Array, out: Array | None = None) -> Array:
-    if out is None and x.size < 4096:
+def copy(x: Array) -> Array:
+    if x.size < 4096:
         return x.copy()
-    out = empty(x.shape, x) if out is None else out
-    for axis in () if x.flags.c_contiguous or not out.flags.c_contiguous else range(1, x.ndim):
+    by_rows: Array | None = shortcuts[x.dtype.num]["copy"](x)
+    if by_rows is not None:
+        return by_rows
+    out = empty(x.shape, x)
+    for axis in range(1, x.ndim):
         rotated, rows = x.transpose(*range(axis, x.ndim), *range(axis)), math.prod(x.shape[:axis])
         if rotated.flags.c_contiguous:  # (B, C, T) to (T, B, C), and back, is the transposition of a matrix
             extension(x.dtype).transpose(out.reshape(rows, -1), rotated.reshape(-1, rows), threads_for(MOVE * x.size))
             return out
-    is_large = x.size >= SHARED and x.flags.aligned
-    if is_large and x.ndim == 3 and x.shape[2] >= 16 and x.swapaxes(0, 1).flags.c_contiguous and out.flags.c_contiguous:
-        B, T, H = x.shape  # to batch_first, or back: whole rows change places
-        source = x.swapaxes(0, 1).reshape(T * B, H)
-        order = np.arange(T * B, dtype=np.int64).reshape(T, B).T.ravel()
-        extension(x.dtype).take_rows(out.reshape(B * T, H), source, order, threads_for(MOVE * x.size))
-    elif is_large and x.ndim == 2 and x.strides[1] == out.strides[1] == x.itemsize:
-        extension(x.dtype).elementwise("copy", out, x, x)
-    else:
-        out[...] = x
+    out[...] = x
     return out
 
 

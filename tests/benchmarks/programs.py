@@ -19,5 +19,5 @@ if __name__ == "__main__":
         if make.__name__ in args.only or not args.only:
             ours, theirs = milliseconds({f: make(f) for f in (mr, torch)}, rounds=4, seconds=0.15).values()
             ratios.append(theirs / ours)
-            print(f"{make.__name__:28}{ours:8.2f} ms {ratios[-1]:5.2f}x", flush=True)
+            print(f"{make.__name__:32}{ours:8.2f} ms {ratios[-1]:5.2f}x", flush=True)
     print(f"geometric mean {geometric_mean(ratios):.2f}x, least {min(ratios):.2f}x")
