@@ -3,6 +3,8 @@
 cdef enum:
     FEW_AXES = 8
 
+cdef object NUMPY_REAL = cnp.PyArray_TypeObjectFromType(cnp.NPY_FLOAT if sizeof(real) == 4 else cnp.NPY_DOUBLE)
+
 cdef struct Operand:
     real* at
     int ndim
@@ -13,12 +15,12 @@ cdef struct Operand:
 
 
 cdef bint read_operand(Operand* x, given) except -1:
-    """False unless it is a Python number, or an aligned array of this module's type."""
+    """False unless it is a Python number, or a NumPy number or aligned array of this module's type."""
     cdef int axis
     for axis in range(FEW_AXES):
         x.sizes[axis], x.strides[axis] = 1, 0
     x.merged[:] = [0, 0, 0]
-    if type(given) is float or type(given) is int:
+    if type(given) is float or type(given) is int or type(given) is NUMPY_REAL:
         x.at, x.ndim, x.number = &x.number, 0, <real><double>given
         return True
     if type(given) is not ndarray:

@@ -65,6 +65,20 @@ def add_rows(out, source, ids, int threads):
     launch(add_rows_worker, &r, threads)
 
 
+cdef void clear_worker(void* job, Thread* me) noexcept nogil:
+    cdef Matrix* flat = <Matrix*>job
+    cdef Span mine = share(flat.cols, me.number, me.count, 16)
+    memset(flat.at + mine.first, 0, mine.count * sizeof(real))
+
+
+def clear(ndarray out):
+    """Fills a new array with zeros. Unlike a loop of stores, memset need not read the memory first."""
+    if not (holds_reals(out) and cnp.PyArray_ISCARRAY(out)):
+        raise TypeError(f"Expected a contiguous array of float{8 * sizeof(real)}.")
+    cdef Matrix flat = dense(<real*>out.data, 1, cnp.PyArray_SIZE(out))
+    launch(clear_worker, &flat, threads_for(MOVE * flat.cols))
+
+
 cdef void transpose_worker(void* job, Thread* me) noexcept nogil:
     cdef Rows* r = <Rows*>job
     cdef Span mine = share(r.out.cols, me.number, me.count, 16)

@@ -40,7 +40,7 @@ if instruction_set:
 
 def zeros(shape: Shape, like: Array) -> Array:
     out = empty(shape, like)
-    shortcuts[out.dtype.num]["fill"](out, 0)
+    extension(out.dtype).clear(out)
     return out
 
 

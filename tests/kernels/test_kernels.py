@@ -238,3 +238,12 @@ def test_large_updates_are_the_plain_ones(name, options, order, dtype, rng):
     with mr.reference():
         expected = trained()
     close(trained(), expected)
+
+
+@DTYPES
+@pytest.mark.parametrize("kind", [np.float32, np.float64])
+def test_a_numpy_number_in_a_rule_counts_as_it_does_in_numpy(kind, dtype, rng):
+    x = rng.standard_normal((7, 19)).astype(dtype)
+    found, expected = mr.kernels.add(x, kind(0.3)), x + kind(0.3)
+    assert found.dtype == expected.dtype
+    same(found, expected)
