@@ -17,7 +17,7 @@ if __name__ == "__main__":
         ax.axhline(1, color="grey", linewidth=1)
         ax.set(title=title, xlabel="the fastest peer's time for one call (ms)")
         ax.xaxis.set_major_formatter("{x:g}")
-    ticks = [0.1, 0.25, 0.5, 1, 2, 4]
+    ticks = [0.25, 0.5, 1, 2, 4, 8]
     axes[0].set_yticks(ticks, [f"{tick:g}x" for tick in ticks])
     axes[0].set_ylabel("minirnn's speed-up")
     axes[0].legend(loc="lower right")
