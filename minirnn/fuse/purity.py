@@ -32,6 +32,8 @@ CONTAINERS = (dict, list, tuple, set, frozenset, deque)
 GENERATORS = (random.Random, np.random.Generator, np.random.RandomState, np.random.BitGenerator)
 CHANGES = "changes its own attributes, or something else that outlives the step"
 
+_never_the_same = itertools.count()
+
 Namespace = dict[str, object]  # a module's variables
 Variable = tuple[Namespace, str]
 
@@ -157,6 +159,8 @@ def _checksum(thing: object, others: Container[int]) -> int:
     try:
         ShallowPickler(checksum, thing, others).dump(thing)
     except Exception:  # it has no state to give, as a lock or a file has none
+        if type(thing).__module__ == "itertools" and type(thing).__repr__ is object.__repr__:
+            return next(_never_the_same)  # from Python 3.14, a `cycle` hides its place, so it may always have moved
         return hash(repr(thing)) if isinstance(thing, Iterator) else 0
     return checksum.value
 
