@@ -86,7 +86,7 @@ def _sum_of_squares(x: Array) -> float:
 
 def matmul(a: Array, b: Array, start: Array | None = None, out: Array | None = None) -> Array:
     out = empty((len(a), b.shape[1]), a) if out is None else out
-    extension(a.dtype).matmul(out, start if start is None else _unit_stride(start), a, b)
+    extension(a.dtype).matmul(out, _unit_stride(start), a, b)
     return out
 
 

@@ -163,12 +163,12 @@ def _fits(result: Tensor, x: Tensor) -> bool:
 
 def _is_free_to_edit(x: Tensor) -> bool:
     """Whether x holds floats, and the tape need not follow an edit that brings in no gradient."""
-    return x.array.dtype.kind == "f" and not (x.entry and recording.get()) and _stands_alone(x)
+    return x.array.dtype.kind == "f" and not _is_recorded(x) and _stands_alone(x)
 
 
 def _added_directly(x: Tensor, other: Operand, alpha: float) -> bool:
     """x += alpha * other in one pass, as in a training step written by hand. False, with nothing done, if it cannot."""
-    if not isinstance(other, autograd.Tensor) or (other.entry and recording.get()) or type(alpha) not in (int, float):
+    if not isinstance(other, autograd.Tensor) or _is_recorded(other) or type(alpha) not in (int, float):
         return False
     if other.layout != x.layout or not _is_free_to_edit(x) or np.may_share_memory(x.array, other.array):
         return False

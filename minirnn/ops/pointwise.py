@@ -40,7 +40,7 @@ def tanh(x: Tensor) -> Tensor:
 
 TANH = Op(
     "tanh",
-    on_cpu("tanh", np.tanh),
+    on_cpu("tanh", quietly(np.tanh)),
     on_cpu("tanh_backward", lambda grad, out, x: grad * (1 - out * out)),
     keeps=["out"],
     fresh=True,
